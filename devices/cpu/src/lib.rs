@@ -1,0 +1,22 @@
+//! The CPU device and its kernels.
+
+use tenon_abi::{CPU, Device, Registrar, Result, export_plugin};
+
+struct Cpu;
+
+impl Device for Cpu {
+    fn description(&self) -> Result<String> {
+        Ok(std::env::consts::ARCH.to_owned())
+    }
+
+    fn uses_host_memory(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+fn register(registrar: &mut Registrar) -> Result<()> {
+    registrar.devices(CPU, || Ok(vec![Box::new(Cpu) as Box<dyn Device>]));
+    Ok(())
+}
+
+export_plugin!(register);

@@ -1,0 +1,10 @@
+//! TensorFlow's ops: their definitions and shape functions, by family.
+#![forbid(unsafe_code)]
+
+use tenon_abi::{Registrar, Result, export_plugin};
+
+fn register(_registrar: &mut Registrar) -> Result<()> {
+    Ok(())
+}
+
+export_plugin!(register);
