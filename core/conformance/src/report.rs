@@ -1,0 +1,99 @@
+//! What the checks found.
+
+use std::fmt;
+
+use tenon_abi::{Code, Result};
+
+/// How one check ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The plugin did what the contract asks.
+    Passed,
+    /// Nothing was shown either way, for this reason.
+    NotSupported(String),
+    /// The plugin broke the contract in this way.
+    Failed(String),
+}
+
+/// One check and its outcome.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// What was checked, such as `filesystem ram`.
+    pub subject: String,
+    /// What it should do, such as `stat of an absent path is NotFound`.
+    pub check: String,
+    /// What it did.
+    pub outcome: Outcome,
+}
+
+/// The findings of a suite, in order.
+#[derive(Default)]
+pub struct Report {
+    findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Runs one check. `Ok` passes, [`Code::Unimplemented`] is "not supported", and any other
+    /// error fails. No check may rely on an earlier one: after a crash, a new process goes on
+    /// with the next.
+    pub fn check(&mut self, subject: &str, check: &str, body: impl FnOnce() -> Result<()>) {
+        let outcome = match body() {
+            Ok(()) => Outcome::Passed,
+            Err(why) if why.code() == Code::Unimplemented => Outcome::NotSupported(why.to_string()),
+            Err(why) => Outcome::Failed(why.to_string()),
+        };
+        self.findings.push(Finding { subject: subject.into(), check: check.into(), outcome });
+    }
+
+    /// Every finding.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// How many checks passed.
+    pub fn passed(&self) -> usize {
+        self.count(|outcome| *outcome == Outcome::Passed)
+    }
+
+    /// How many checks did not apply.
+    pub fn not_supported(&self) -> usize {
+        self.count(|outcome| matches!(outcome, Outcome::NotSupported(_)))
+    }
+
+    /// How many checks failed.
+    pub fn failed(&self) -> usize {
+        self.count(|outcome| matches!(outcome, Outcome::Failed(_)))
+    }
+
+    /// For a test: panics with the whole report if any check failed, or if none passed.
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        assert!(self.failed() == 0 && self.passed() > 0, "\n{self}");
+    }
+
+    fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> usize {
+        self.findings.iter().filter(|finding| wanted(&finding.outcome)).count()
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { subject, check, outcome } = self;
+        match outcome {
+            Outcome::Passed => write!(f, "passed         {subject}: {check}"),
+            Outcome::NotSupported(why) => write!(f, "not supported  {subject}: {check}: {why}"),
+            Outcome::Failed(why) => write!(f, "FAILED         {subject}: {check}: {why}"),
+        }
+    }
+}
+
+/// The checks that did not pass, and the totals.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for finding in self.findings.iter().filter(|finding| finding.outcome != Outcome::Passed) {
+            writeln!(f, "{finding}")?;
+        }
+        let (passed, unsupported, failed) = (self.passed(), self.not_supported(), self.failed());
+        write!(f, "{passed} passed, {unsupported} not supported, {failed} failed")
+    }
+}
