@@ -4,10 +4,12 @@
 //! device read a node's attributes in the same way.
 #![forbid(unsafe_code)]
 
+mod equation;
 mod window;
 
 use tenon_abi::{Result, Shape, ensure};
 
+pub use equation::{Equation, Label};
 pub use window::{Padding, Slide, Span, Window};
 
 /// An axis of a tensor of this rank, where a negative one counts from the end.
