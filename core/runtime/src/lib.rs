@@ -1,1 +1,5 @@
 //! Tenon's runtime.
+
+mod files;
+
+pub use files::{Confined, Files, uri};
