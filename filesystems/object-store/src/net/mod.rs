@@ -1,0 +1,33 @@
+//! What stores behind HTTP share.
+
+mod blocks;
+mod client;
+mod crc;
+mod download;
+mod env;
+mod expiring;
+mod reader;
+mod response;
+mod retry;
+mod spool;
+
+use std::time::SystemTime;
+
+pub use blocks::BlockCache;
+pub use client::{Client, Explain, Request, escape, form};
+pub use crc::encode_crc;
+pub use download::{Download, replaced};
+pub use env::Env;
+pub use expiring::Expiring;
+pub use response::{Response, garbled};
+pub use retry::{Attempt, Failure};
+pub use spool::Spool;
+
+/// Nanoseconds since 1970, from a time in a listing or a header; 0 if there is none.
+pub fn parse_time(text: Option<&str>) -> i64 {
+    let nanos = |text| {
+        let time = humantime::parse_rfc3339(text).ok().or(httpdate::parse_http_date(text).ok())?;
+        time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+    };
+    text.and_then(nanos).unwrap_or(0)
+}
