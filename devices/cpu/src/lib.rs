@@ -1,5 +1,7 @@
 //! The CPU device and its kernels.
 
+mod tuned;
+
 use tenon_abi::{CPU, Device, Registrar, Result, export_plugin};
 
 struct Cpu;
@@ -16,6 +18,7 @@ impl Device for Cpu {
 
 fn register(registrar: &mut Registrar) -> Result<()> {
     registrar.devices(CPU, || Ok(vec![Box::new(Cpu) as Box<dyn Device>]));
+    tuned::register(registrar);
     Ok(())
 }
 

@@ -1,0 +1,38 @@
+//! Fast `float32` kernels: thin adapters over `tenon-cpu-math`.
+//!
+//! They outrank the general kernels, and leave to those the nodes that they decline.
+
+mod attention;
+mod backend;
+mod conv;
+mod dense;
+mod elementwise;
+mod layer;
+mod reduce;
+mod window;
+
+use tenon_abi::{CPU, DType, KernelDef, Registrar};
+
+pub(crate) use self::backend::Backend;
+
+pub(crate) fn register(registrar: &mut Registrar) {
+    Backend::declare_settings(registrar);
+    attention::register(registrar);
+    conv::register(registrar);
+    dense::register(registrar);
+    elementwise::register(registrar);
+    reduce::register(registrar);
+    window::register(registrar);
+}
+
+/// A kernel's definition, for `float32` only. Fused ops take no other type.
+fn def(op: &str) -> KernelDef {
+    let type_attrs: &[&str] = match op {
+        "BatchMatMulV3" => &["Ta", "Tb", "Tout"],
+        _ if op.starts_with("_Tenon") => &[],
+        _ => &["T"],
+    };
+    type_attrs
+        .iter()
+        .fold(KernelDef::new(op, CPU).rank(1), |def, attr| def.types(attr, &[DType::F32]))
+}
