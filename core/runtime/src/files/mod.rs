@@ -42,6 +42,18 @@ pub struct Files {
 }
 
 impl Files {
+    /// Serves `scheme` with a filesystem of the program's own. Messages call it `name`.
+    pub fn mount(
+        &self,
+        scheme: &str,
+        name: &str,
+        filesystem: impl FileSystem + 'static,
+    ) -> Result<()> {
+        self.check_scheme(scheme, name)?;
+        self.insert(scheme, name, Arc::new(filesystem));
+        Ok(())
+    }
+
     /// Refuses a scheme that is invalid or taken.
     pub(crate) fn check_scheme(&self, scheme: &str, plugin: &str) -> Result<()> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
