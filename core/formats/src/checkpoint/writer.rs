@@ -89,7 +89,8 @@ fn encode(tensor: &Tensor) -> Result<(Cow<'_, [u8]>, u32)> {
     Ok((bytes.into(), crc))
 }
 
-fn make_folder_of(files: &dyn FileSystem, prefix: &str) -> Result<()> {
+/// Makes the folder that the file or checkpoint `prefix` is to be written in, as TensorFlow does.
+pub fn make_folder_of(files: &dyn FileSystem, prefix: &str) -> Result<()> {
     match prefix.rsplit_once('/') {
         Some((folder, _)) if !folder.is_empty() && !folder.ends_with('/') => {
             files.create_dir_all(folder)

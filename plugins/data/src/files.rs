@@ -1,0 +1,46 @@
+//! Whole files as strings.
+
+use tenon_abi::{Bytes, Call, Result, Tensor, ensure};
+use tenon_formats::checkpoint::make_folder_of;
+
+use crate::define::{Ops, kernel};
+use crate::shapes::{scalars, unknown, vectors};
+use crate::tensors::{room_for, scalar, string, utf8};
+
+pub fn define(ops: &mut Ops) {
+    ops.reading("ReadFile(filename: string) -> (contents: string)", scalars, |_| kernel(read));
+    ops.stateful("WriteFile(filename: string, contents: string) -> ()", unknown, |_| kernel(write));
+    ops.reading("MatchingFiles(pattern: string) -> (filenames: string)", vectors, |_| kernel(glob));
+}
+
+fn read(call: &mut Call) -> Result<Vec<Tensor>> {
+    let [name] = call.take_inputs()?;
+    let file = call.files().map(utf8(scalar::<Bytes>(&name, "filename")?)?)?;
+    let mut contents = room_for(file.len())?;
+    contents.extend_from_slice(file.bytes());
+    Ok(vec![string(contents)])
+}
+
+fn write(call: &mut Call) -> Result<Vec<Tensor>> {
+    let [name, contents] = call.take_inputs()?;
+    let (name, contents) =
+        (scalar::<Bytes>(&name, "filename")?, scalar::<Bytes>(&contents, "contents")?);
+    let (files, name) = (call.files(), utf8(name)?);
+    make_folder_of(&*files, name)?;
+    files.write(name, contents).map(|()| Vec::new())
+}
+
+fn glob(call: &mut Call) -> Result<Vec<Tensor>> {
+    let [patterns] = call.take_inputs()?;
+    ensure!(
+        patterns.rank() <= 1,
+        "pattern must be a scalar or a vector, not {:?}",
+        patterns.shape()
+    );
+    let (files, mut matches) = (call.files(), Vec::new());
+    for pattern in patterns.as_slice::<Bytes>()? {
+        matches.extend(files.glob(utf8(pattern)?)?.into_iter().map(Bytes::from));
+    }
+    matches.sort();
+    Ok(vec![Tensor::vector(&matches)])
+}

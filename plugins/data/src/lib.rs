@@ -1,0 +1,28 @@
+//! The ops around a model's arithmetic, so that one with its preprocessing inside runs whole.
+//!
+//! Each op's definition and shape function sit next to its CPU kernel. Files are reached only
+//! through the kernel call's filesystem, which holds an untrusted model to what it may touch.
+
+#![forbid(unsafe_code)]
+
+mod define;
+mod shapes;
+mod tensors;
+
+mod audio;
+mod checkpoint;
+mod fft;
+mod files;
+
+use tenon_abi::{Registrar, Result, export_plugin};
+
+fn register(registrar: &mut Registrar) -> Result<()> {
+    let ops = &mut define::Ops(registrar);
+    audio::define(ops);
+    checkpoint::define(ops);
+    fft::define(ops);
+    files::define(ops);
+    Ok(())
+}
+
+export_plugin!(register);

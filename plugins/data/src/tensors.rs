@@ -1,0 +1,161 @@
+//! Checked ways into and out of tensors, for every family's kernels.
+
+use std::borrow::Cow;
+
+use tenon_abi::{Bytes, Context, DType, Element, Result, Shape, Tensor, bail, ensure, status};
+
+/// The dimensions of the input `name`, which must have rank `N`.
+pub fn dims<const N: usize>(tensor: &Tensor, name: &str) -> Result<[usize; N]> {
+    let shape = tensor.shape();
+    (shape.try_into()).map_err(|_| {
+        status!(InvalidArgument, "{name} must have rank {N}, but its shape is {shape:?}")
+    })
+}
+
+pub fn scalar<'a, T: Element>(tensor: &'a Tensor, name: &str) -> Result<&'a T> {
+    dims::<0>(tensor, name)?;
+    tensor.item()
+}
+
+pub fn vector<'a, T: Element>(tensor: &'a Tensor, name: &str) -> Result<&'a [T]> {
+    dims::<1>(tensor, name)?;
+    tensor.as_slice()
+}
+
+/// A string that has to be text, as a path does.
+pub fn utf8(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| status!(InvalidArgument, "{} is not UTF-8", quoted(bytes)))
+}
+
+/// A user's string as a message shows it.
+pub fn quoted(bytes: &[u8]) -> String {
+    const SHOWN: usize = 80;
+    let more = if bytes.len() > SHOWN { "..." } else { "" };
+    format!("{:?}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]))
+}
+
+/// An empty vector with room for `len` items, where `len` comes from an input.
+pub fn room_for<T>(len: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    if items.try_reserve_exact(len).is_err() {
+        bail!(ResourceExhausted, "{len} elements are too large to allocate");
+    }
+    Ok(items)
+}
+
+pub fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
+    let mut items = room_for(len)?;
+    items.resize(len, item);
+    Ok(items)
+}
+
+/// A tensor of as many `elements` as fill `shape`.
+pub fn collect<T: Element>(
+    shape: &[usize],
+    elements: impl IntoIterator<Item = T>,
+) -> Result<Tensor> {
+    let mut tensor = Tensor::zeros(T::DTYPE, shape)?;
+    tensor.as_mut_slice()?.iter_mut().zip(elements).for_each(|(slot, element)| *slot = element);
+    Ok(tensor)
+}
+
+pub fn string(bytes: impl Into<Bytes>) -> Tensor {
+    Tensor::scalar(bytes.into())
+}
+
+/// Applies `convert` to every element, on the host's threads.
+pub fn map<T: Element, U: Element>(
+    context: &dyn Context,
+    input: &Tensor,
+    convert: impl Fn(&T) -> Result<U> + Sync,
+) -> Result<Vec<Tensor>> {
+    let elements = input.as_slice::<T>()?;
+    tabulate(context, input.shape(), |index| convert(&elements[index]))
+}
+
+/// The tensor whose `index`th element is `make(index)`, computed on the host's threads.
+pub fn tabulate<U: Element>(
+    context: &dyn Context,
+    shape: &[usize],
+    make: impl Fn(usize) -> Result<U> + Sync,
+) -> Result<Vec<Tensor>> {
+    const ELEMENTS_PER_TASK: usize = 4096;
+    let mut output = context.allocate(U::DTYPE, shape)?;
+    context.parallel_chunks(output.as_mut_slice()?, ELEMENTS_PER_TASK, |start, chunk| {
+        for (index, element) in (start..).zip(chunk) {
+            *element = make(index)?;
+        }
+        Ok(())
+    })?;
+    Ok(vec![output])
+}
+
+/// The elements of an `int32` or `int64` tensor.
+pub fn integers(tensor: &Tensor) -> Result<Cow<'_, [i64]>> {
+    match tensor.dtype() {
+        DType::I64 => tensor.as_slice().map(Cow::from),
+        _ => tensor.to_i64s().map(Cow::from),
+    }
+}
+
+pub fn size(value: i64, name: &str) -> Result<usize> {
+    value.try_into().map_err(|_| status!(InvalidArgument, "{name} cannot be {value}"))
+}
+
+/// An integer scalar that must not be negative.
+pub fn count(tensor: &Tensor, name: &str) -> Result<usize> {
+    dims::<0>(tensor, name)?;
+    size(integers(tensor)?[0], name)
+}
+
+/// An integer vector of which no element may be negative.
+pub fn sizes(tensor: &Tensor, name: &str) -> Result<Shape> {
+    dims::<1>(tensor, name)?;
+    integers(tensor)?.iter().map(|&value| size(value, name)).collect()
+}
+
+/// `value` as an index below `limit`.
+#[inline]
+pub fn index(value: i64, limit: usize, name: &str) -> Result<usize> {
+    match usize::try_from(value) {
+        Ok(index) if index < limit => Ok(index),
+        _ => bail!(InvalidArgument, "{name} holds {value}, which is not in [0, {limit})"),
+    }
+}
+
+/// A vector of `int32` or `int64`.
+pub fn index_vector(dtype: DType, values: &[usize]) -> Result<Tensor> {
+    if dtype == DType::I64 {
+        return collect(&[values.len()], values.iter().map(|&value| value as i64));
+    }
+    let fit = values.iter().all(|&value| i32::try_from(value).is_ok());
+    ensure!(fit, "there are too many elements to count in int32; use int64");
+    collect(&[values.len()], values.iter().map(|&value| value as i32))
+}
+
+/// Row splits: where each row starts among `len` values, and where the last one ends.
+pub fn splits(tensor: &Tensor, len: usize) -> Result<Vec<usize>> {
+    let splits = splits_within(tensor, len)?;
+    let (first, last) = (splits[0], splits[splits.len() - 1]);
+    ensure!(
+        first == 0 && last == len,
+        "row splits run from {first} to {last}, not from 0 to {len}"
+    );
+    Ok(splits)
+}
+
+/// As [`splits`], but the rows need not cover all values.
+pub fn splits_within(tensor: &Tensor, len: usize) -> Result<Vec<usize>> {
+    dims::<1>(tensor, "row splits")?;
+    let splits = integers(tensor)?;
+    ensure!(
+        !splits.is_empty() && splits.is_sorted(),
+        "row splits must ascend, and cannot be empty"
+    );
+    splits.iter().map(|&split| index(split, len + 1, "a vector of row splits")).collect()
+}
+
+/// The ranges between consecutive splits.
+pub fn rows(splits: &[usize]) -> impl ExactSizeIterator<Item = std::ops::Range<usize>> + Clone {
+    splits.windows(2).map(|pair| pair[0]..pair[1])
+}
