@@ -1,6 +1,14 @@
 //! The CPU device and its kernels.
 
+mod args;
+mod array;
+mod cell;
+mod copy;
+mod lists;
+mod state;
+mod strided;
 mod tuned;
+mod view;
 
 use tenon_abi::{CPU, Device, Registrar, Result, export_plugin};
 
@@ -18,6 +26,9 @@ impl Device for Cpu {
 
 fn register(registrar: &mut Registrar) -> Result<()> {
     registrar.devices(CPU, || Ok(vec![Box::new(Cpu) as Box<dyn Device>]));
+    array::register(registrar);
+    lists::register(registrar);
+    state::register(registrar);
     tuned::register(registrar);
     Ok(())
 }

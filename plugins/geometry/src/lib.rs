@@ -5,11 +5,15 @@
 #![forbid(unsafe_code)]
 
 mod equation;
+mod gather;
+mod slice;
 mod window;
 
 use tenon_abi::{Result, Shape, ensure};
 
 pub use equation::{Equation, Label};
+pub use gather::gather_axes;
+pub use slice::{SliceMasks, Subscript, slice_position, slice_range};
 pub use window::{Padding, Slide, Span, Window};
 
 /// An axis of a tensor of this rank, where a negative one counts from the end.

@@ -1,18 +1,25 @@
 //! TensorFlow's ops: their definitions and shape functions, by family.
 #![forbid(unsafe_code)]
 
+mod array;
 mod define;
 mod dims;
 mod image;
 mod linalg;
+mod lists;
 mod math;
 mod nn;
 mod random;
 mod reduce;
+mod rules;
+mod state;
 
 use tenon_abi::{Registrar, Result, export_plugin};
 
 fn register(registrar: &mut Registrar) -> Result<()> {
+    array::register(registrar);
+    lists::register(registrar);
+    state::register(registrar);
     math::register(registrar);
     reduce::register(registrar);
     nn::register(registrar);

@@ -1,0 +1,214 @@
+//! Reading slices by index.
+
+use tenon_abi::{Call, Context, DType, Node, Registrar, Result, Shape, Tensor, bail, ensure};
+use tenon_geometry::gather_axes;
+
+use crate::args::{joined, plain, prepared, resized, scalar_int};
+use crate::cell::{Cell, for_cells, task_len};
+use crate::copy::zeros;
+
+pub fn register(registrar: &mut Registrar) {
+    plain(registrar, "Gather", |call| {
+        let [params, indices] = call.take_inputs()?;
+        call.set_output(0, gather(&**call, &params, &indices, 0, 0)?)
+    });
+    prepared(
+        registrar,
+        "GatherV2",
+        |node| node.attr("batch_dims"),
+        |call, &batch_dims| {
+            let [params, indices, axis] = call.take_inputs()?;
+            let axis = scalar_int("the axis", &axis)?;
+            call.set_output(0, gather(&**call, &params, &indices, axis, batch_dims)?)
+        },
+    );
+    prepared(registrar, "GatherNd", BadIndices::of, |call, &policy| {
+        let [params, indices] = call.take_inputs()?;
+        call.set_output(0, gather_nd(&**call, &params, &indices, policy)?)
+    });
+    plain(registrar, "DynamicPartition", dynamic_partition);
+}
+
+/// What to do about an index that is out of range.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BadIndices {
+    Refuse,
+    Ignore,
+}
+
+impl BadIndices {
+    pub fn of(node: &Node) -> Result<Self> {
+        match &node.attr::<String>("bad_indices_policy").unwrap_or_default()[..] {
+            "" | "DEFAULT" | "ERROR" => Ok(Self::Refuse),
+            "IGNORE" => Ok(Self::Ignore),
+            other => bail!(
+                InvalidArgument,
+                "bad_indices_policy must be DEFAULT, ERROR or IGNORE, not {other}"
+            ),
+        }
+    }
+}
+
+/// The position that stands for an index that is ignored.
+pub const NOWHERE: usize = usize::MAX;
+
+/// Indices as positions, each of which must be below `limit`.
+pub fn positions(indices: &Tensor, limit: usize) -> Result<Vec<usize>> {
+    let positions: Vec<usize> = match indices.dtype() {
+        DType::I32 => indices.as_slice::<i32>()?.iter().map(|&index| index as usize).collect(),
+        _ => indices.to_i64s()?.into_iter().map(|index| index as usize).collect(),
+    };
+    if let Some(bad) = positions.iter().position(|&position| position >= limit) {
+        let index = positions[bad] as i64;
+        bail!(InvalidArgument, "indices[{bad}] = {index} is out of range: not in [0, {limit})");
+    }
+    Ok(positions)
+}
+
+/// The row-major positions of `count` coordinates in an array with these dimensions.
+pub fn coordinates(
+    indices: &Tensor,
+    count: usize,
+    dims: &[usize],
+    policy: BadIndices,
+) -> Result<Vec<usize>> {
+    if dims.is_empty() {
+        return positions(&Tensor::zeros(DType::I32, &[count])?, 1);
+    }
+    let locate = |point: &[i64]| {
+        let position = point.iter().zip(dims).try_fold(0, |position, (&index, &dim)| {
+            ((index as usize) < dim).then(|| position * dim + index as usize)
+        });
+        let refuse = position.is_none() && policy == BadIndices::Refuse;
+        ensure!(!refuse, "the index {point:?} is out of range for {dims:?}");
+        Ok(position.unwrap_or(NOWHERE))
+    };
+    indices.to_i64s()?.chunks(dims.len()).map(locate).collect()
+}
+
+/// The target is `[batch, planes, count, block]`, the source `[batch, planes, limit, block]` and
+/// the positions `[batch, count]`.
+struct Take<'a> {
+    positions: &'a [usize],
+    planes: usize,
+    count: usize,
+    limit: usize,
+    block: usize,
+}
+
+impl Take<'_> {
+    fn run(&self, context: &dyn Context, mut target: Tensor, source: &Tensor) -> Result<Tensor> {
+        if !target.is_empty() {
+            for_cells!(source.dtype(), take_cells)(context, &mut target, source, self)?;
+        }
+        Ok(target)
+    }
+}
+
+fn take_cells<C: Cell>(
+    context: &dyn Context,
+    target: &mut Tensor,
+    source: &Tensor,
+    take: &Take,
+) -> Result<()> {
+    let (source, &Take { positions, planes, count, limit, block }) = (C::of(source)?, take);
+    let task = task_len::<C>().next_multiple_of(block);
+    context.parallel_chunks(C::of_mut(target)?, task, |start, mut cells| {
+        let (mut plane, mut first) = (start / block / count, start / block % count);
+        while let Some(run) = cells.split_off_mut(..cells.len().min((count - first) * block)) {
+            let source = &source[plane * limit * block..];
+            let positions = &positions[plane / planes * count + first..];
+            if block == 1 {
+                for (cell, &position) in run.iter_mut().zip(positions) {
+                    source.get(position).into_iter().for_each(|value| cell.clone_from(value));
+                }
+            } else {
+                let blocks = run.chunks_exact_mut(block).zip(positions);
+                for (cells, &position) in blocks.filter(|&(_, &position)| position != NOWHERE) {
+                    cells.clone_from_slice(&source[position * block..][..block]);
+                }
+            }
+            if cells.is_empty() {
+                break;
+            }
+            (plane, first) = (plane + 1, 0);
+        }
+        Ok(())
+    })
+}
+
+/// The slices of `x` at these positions along an axis, which must be in range.
+pub fn take(context: &dyn Context, x: &Tensor, axis: usize, positions: &[usize]) -> Result<Tensor> {
+    let (shape, count) = (x.shape(), positions.len());
+    let (planes, block) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+    let y = context.allocate(x.dtype(), &resized(shape, axis, count))?;
+    Take { positions, planes, count, limit: shape[axis], block }.run(context, y, x)
+}
+
+pub fn gather(
+    context: &dyn Context,
+    params: &Tensor,
+    indices: &Tensor,
+    axis: i64,
+    batch_dims: i64,
+) -> Result<Tensor> {
+    let (axis, batch) = gather_axes(axis, batch_dims, params.rank(), indices.rank())?;
+    let (shape, (shared, own)) = (params.shape(), indices.shape().split_at(batch));
+    ensure!(shape.starts_with(shared), "params {shape:?} must start with the batch {shared:?}");
+    let y =
+        context.allocate(params.dtype(), &joined(&[&shape[..axis], own, &shape[axis + 1..]]))?;
+    if y.is_empty() {
+        return Ok(y);
+    }
+    let [planes, count, block] =
+        [&shape[batch..axis], own, &shape[axis + 1..]].map(|dims| dims.iter().product());
+    let (limit, positions) = (shape[axis], &positions(indices, shape[axis])?);
+    Take { positions, planes, count, limit, block }.run(context, y, params)
+}
+
+pub fn gather_nd(
+    context: &dyn Context,
+    params: &Tensor,
+    indices: &Tensor,
+    policy: BadIndices,
+) -> Result<Tensor> {
+    let (shape, index_shape) = (params.shape(), indices.shape());
+    let split = index_shape.split_last().filter(|&(&depth, _)| depth <= shape.len());
+    let Some((&depth, outer)) = split.filter(|_| !shape.is_empty()) else {
+        bail!(InvalidArgument, "indices of shape {index_shape:?} cannot index {shape:?}");
+    };
+    let (dims, slice) = shape.split_at(depth);
+    let (count, result) = (Shape::count(outer)?, joined(&[outer, slice]));
+    ensure!(count == 0 || !params.is_empty(), "cannot gather from the empty shape {shape:?}");
+    let y = match policy {
+        BadIndices::Refuse => context.allocate(params.dtype(), &result)?,
+        BadIndices::Ignore => zeros(context, params.dtype(), &result)?,
+    };
+    let (limit, block) = (dims.iter().product(), slice.iter().product());
+    let positions = &coordinates(indices, count, dims, policy)?;
+    Take { positions, planes: 1, count, limit, block }.run(context, y, params)
+}
+
+/// `data` with one row for each element of `indices`, whose shape it must start with.
+pub fn rows(data: &Tensor, indices: &Tensor) -> Result<Tensor> {
+    let Some(row) = data.shape().strip_prefix(indices.shape()) else {
+        bail!(
+            InvalidArgument,
+            "the shape {:?} must start with {:?}",
+            data.shape(),
+            indices.shape()
+        );
+    };
+    data.clone().reshaped(&joined(&[&[indices.len()], row]))
+}
+
+fn dynamic_partition(call: &mut Call) -> Result<()> {
+    let [data, partitions] = call.take_inputs()?;
+    let data = rows(&data, &partitions)?;
+    let mut members = vec![Vec::new(); call.output_count()];
+    for (row, partition) in positions(&partitions, members.len())?.into_iter().enumerate() {
+        members[partition].push(row);
+    }
+    let mut members = members.iter().enumerate();
+    members.try_for_each(|(output, rows)| call.set_output(output, take(&**call, &data, 0, rows)?))
+}

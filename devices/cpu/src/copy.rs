@@ -1,0 +1,140 @@
+//! Tensors made of another's elements, whatever their type.
+
+use tenon_abi::{Context, DType, Result, Shape, Tensor, ensure};
+
+use crate::args::{joined, resized};
+use crate::strided::copy;
+use crate::view::View;
+
+/// The elements of a view under some shape. They are shared, not copied, if they are contiguous.
+pub fn read(context: &dyn Context, x: &Tensor, view: &View, shape: &[usize]) -> Result<Tensor> {
+    if Shape::count(shape)? == 0 {
+        return context.allocate(x.dtype(), shape);
+    }
+    if view.is_contiguous() {
+        return x.view(view.offset, shape);
+    }
+    let mut y = context.allocate(x.dtype(), shape)?;
+    copy(context, (&mut y, &View::of(&view.shape())), (x, view))?;
+    Ok(y)
+}
+
+/// Writes all of `x`, in order, to a view with as many elements.
+pub fn write(context: &dyn Context, target: &mut Tensor, view: &View, x: &Tensor) -> Result<()> {
+    copy(context, (target, view), (x, &View::of(&view.shape())))
+}
+
+/// Writes the first element of `value` all over a view.
+pub fn fill(context: &dyn Context, target: &mut Tensor, view: &View, value: &Tensor) -> Result<()> {
+    let mut everywhere = View { offset: 0, ..view.clone() };
+    everywhere.axes.iter_mut().for_each(|axis| axis.stride = 0);
+    copy(context, (target, view), (value, &everywhere))
+}
+
+/// A tensor whose every element is the first of `value`.
+pub fn filled(context: &dyn Context, shape: &[usize], value: &Tensor) -> Result<Tensor> {
+    let mut y = context.allocate(value.dtype(), shape)?;
+    fill(context, &mut y, &View::of(shape), value)?;
+    Ok(y)
+}
+
+/// Zeros, or empty strings.
+pub fn zeros(context: &dyn Context, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let mut y = context.allocate(dtype, shape)?;
+    if dtype.is_plain() {
+        y.bytes_mut()?.fill(0);
+    }
+    Ok(y)
+}
+
+/// `x` with its axes in this order, which must name each once.
+pub fn transpose(context: &dyn Context, x: &Tensor, order: &[usize]) -> Result<Tensor> {
+    let view = View::of(x.shape()).permute(order);
+    read(context, x, &view, &view.shape())
+}
+
+/// The view that repeats a tensor of shape `from` to fill `shape`.
+pub fn broadcast_view(from: &[usize], shape: &[usize]) -> Result<View> {
+    let mut pairs = from.iter().rev().zip(shape.iter().rev());
+    let fits = from.len() <= shape.len() && pairs.all(|(&from, &to)| from == 1 || from == to);
+    ensure!(fits, "cannot broadcast {from:?} to {shape:?}");
+    let added = shape.len() - from.len();
+    let view = (0..added).fold(View::of(from), |view, axis| view.repeat(axis, shape[axis]));
+    let stretched = (added..shape.len()).filter(|&axis| from[axis - added] == 1);
+    Ok(stretched.fold(view, |view, axis| view.step(axis, 0, shape[axis], 0)))
+}
+
+/// `x`, repeated to fill `shape`.
+pub fn broadcast_to(context: &dyn Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    read(context, x, &broadcast_view(x.shape(), shape)?, shape)
+}
+
+/// So many positions of `x` along an axis, which must be in range.
+pub fn narrow(
+    context: &dyn Context,
+    x: &Tensor,
+    axis: usize,
+    start: usize,
+    len: usize,
+) -> Result<Tensor> {
+    read(context, x, &View::of(x.shape()).narrow(axis, start, len), &resized(x.shape(), axis, len))
+}
+
+/// One or more tensors, joined along an axis that the first has.
+pub fn concat(context: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+    let first = parts[0].shape();
+    let mut total: usize = 0;
+    for part in parts {
+        let shape = part.shape();
+        let fits = shape.len() == first.len() && *resized(shape, axis, first[axis]) == *first;
+        ensure!(fits, "cannot join {first:?} and {shape:?} along axis {axis}");
+        total = total.saturating_add(shape[axis]);
+    }
+    let mut y = context.allocate(parts[0].dtype(), &resized(first, axis, total))?;
+    let whole = View::of(y.shape());
+    let mut start = 0;
+    for part in parts {
+        let len = part.shape()[axis];
+        write(context, &mut y, &whole.clone().narrow(axis, start, len), part)?;
+        start += len;
+    }
+    Ok(y)
+}
+
+/// One or more tensors of one shape, joined along a new axis.
+pub fn stack(context: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+    let first = parts[0].shape();
+    let shape = joined(&[&first[..axis], &[parts.len()], &first[axis..]]);
+    let mut y = context.allocate(parts[0].dtype(), &shape)?;
+    let whole = View::of(&shape);
+    for (position, part) in parts.iter().enumerate() {
+        ensure!(part.shape() == first, "cannot stack {first:?} and {:?}", part.shape());
+        write(context, &mut y, &whole.clone().pick(axis, position), part)?;
+    }
+    Ok(y)
+}
+
+/// `x` with so many copies of `value` before and after it along each axis.
+pub fn pad(
+    context: &dyn Context,
+    x: &Tensor,
+    margins: &[[usize; 2]],
+    value: &Tensor,
+) -> Result<Tensor> {
+    let grown = |(&len, [before, after]): (&usize, &[usize; 2])| {
+        len.saturating_add(*before).saturating_add(*after)
+    };
+    let shape: Shape = x.shape().iter().zip(margins).map(grown).collect();
+    if *shape == *x.shape() {
+        return Ok(x.clone());
+    }
+    let mut y = context.allocate(x.dtype(), &shape)?;
+    let mut inside = View::of(&shape);
+    for (axis, (&len, &[before, after])) in x.shape().iter().zip(margins).enumerate() {
+        fill(context, &mut y, &inside.clone().narrow(axis, 0, before), value)?;
+        fill(context, &mut y, &inside.clone().narrow(axis, before + len, after), value)?;
+        inside = inside.narrow(axis, before, len);
+    }
+    write(context, &mut y, &inside, x)?;
+    Ok(y)
+}

@@ -1,0 +1,88 @@
+//! Ops that make a tensor by repeating elements.
+
+use tenon_abi::{Dim, DimOp, Infer, Op, Result, ensure};
+use tenon_geometry::axis;
+
+use crate::dims::{merge, scalar, spelled};
+use crate::rules::{Rules, elements, known, set_values};
+
+pub fn ops() -> Vec<Op> {
+    vec![
+        Op::new("Fill(dims: index_type, value: T) -> (output: T)")
+            .attrs("T: type; index_type: {int32, int64} = int32")
+            .rule(|op| repeat(op, sizes(op, 0)?, op.inputs[1].values())),
+        Op::new("Empty(shape: int32) -> (output: dtype)")
+            .attrs("dtype: type; init: bool = false")
+            .dims(|op| sizes(op, 0)),
+        Op::new("ZerosLike(x: T) -> (y: T)").attrs("T: type").rule(|op| like(op, 0)),
+        Op::new("OnesLike(x: T) -> (y: T)")
+            .attrs("T: {realnumbertype, complex64, complex128, bool}")
+            .rule(|op| like(op, 1)),
+        Op::new("BroadcastTo(input: T, shape: Tidx) -> (output: T)")
+            .attrs("T: type; Tidx: {int32, int64} = int32")
+            .rule(broadcast_to),
+        Op::new("Tile(input: T, multiples: Tmultiples) -> (output: T)")
+            .attrs("T: type; Tmultiples: {int32, int64} = int32")
+            .rule(tile),
+        Op::new("OneHot(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T)")
+            .attrs("axis: int = -1; T: type; TI: {uint8, int8, int32, int64} = int64")
+            .dims(one_hot),
+    ]
+}
+
+/// An input that lists sizes, none of which may be negative.
+fn sizes(op: &Infer, input: usize) -> Result<Vec<Dim>> {
+    let sizes = known(spelled(op, input))?;
+    ensure!(
+        sizes.iter().all(|size| size.value().is_none_or(|size| size >= 0)),
+        "a size is negative"
+    );
+    Ok(sizes)
+}
+
+/// Sets the shape, and fills it with `pattern` over and over.
+fn repeat(op: &mut Infer, dims: Vec<Dim>, pattern: Option<&[Dim]>) -> Result<()> {
+    op.set_shape(0, dims)?;
+    let count = elements(&op.outputs[0])?.len();
+    let values: Vec<Dim> = known(pattern)?.iter().copied().cycle().take(count).collect();
+    ensure!(values.len() == count, "there are no elements to repeat");
+    set_values(op, 0, &values)
+}
+
+fn like(op: &mut Infer, value: i64) -> Result<()> {
+    repeat(op, known(op.dims(0))?.to_vec(), Some(&[value.into()]))
+}
+
+/// The first input's values, if repeating it along its axes only ever starts it over.
+fn cyclic<'a>(op: &Infer<'a>) -> Option<&'a [Dim]> {
+    op.inputs[0].values().filter(|_| op.dims(0).is_some_and(|dims| dims.len() <= 1))
+}
+
+fn broadcast_to(op: &mut Infer) -> Result<()> {
+    let mut dims = sizes(op, 1)?;
+    let input = op.dims(0).unwrap_or_default();
+    ensure!(input.len() <= dims.len(), "cannot broadcast {input:?} to {dims:?}");
+    for (dim, &from) in dims.iter_mut().rev().zip(input.iter().rev()) {
+        if from.size().is_some_and(|size| size != 1) {
+            *dim = merge(*dim, from)?;
+        }
+    }
+    repeat(op, dims, cyclic(op))
+}
+
+fn tile(op: &mut Infer) -> Result<()> {
+    let multiples = sizes(op, 1)?;
+    let unknown = vec![Dim::UNKNOWN; multiples.len()];
+    let input = op.dims(0).unwrap_or(&unknown);
+    ensure!(input.len() == multiples.len(), "multiples must have {} entries", input.len());
+    let dims = input.iter().zip(multiples).map(|(&dim, times)| op.combine(DimOp::Mul, dim, times));
+    repeat(op, dims.collect(), cyclic(op))
+}
+
+fn one_hot(op: &Infer) -> Result<Vec<Dim>> {
+    let mut dims = known(op.dims(0))?.to_vec();
+    let depth = scalar(op, 1);
+    ensure!(depth.value().is_none_or(|depth| depth >= 0), "the depth is negative");
+    dims.insert(axis(op.attr("axis")?, dims.len() + 1)?, depth);
+    Ok(dims)
+}

@@ -1,0 +1,134 @@
+//! Slices.
+
+use tenon_abi::{Dim, DimOp, Infer, Op, Result, ensure};
+use tenon_geometry::{SliceMasks, Subscript, slice_position, slice_range};
+
+use crate::dims::spelled;
+use crate::rules::{Rules, known, set_values};
+
+/// The attributes of every strided slice.
+pub const MASKS: &str = "begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; \
+                         new_axis_mask: int = 0; shrink_axis_mask: int = 0";
+
+pub fn ops() -> Vec<Op> {
+    let bounds = "begin: Index, end: Index, strides: Index";
+    vec![
+        Op::new("Slice(input: T, begin: Index, size: Index) -> (output: T)")
+            .attrs("T: type; Index: {int32, int64}")
+            .rule(slice),
+        Op::new(&format!("StridedSlice(input: T, {bounds}) -> (output: T)"))
+            .attrs("T: type; Index: {int16, int32, int64}")
+            .attrs(MASKS)
+            .rule(strided_slice),
+        Op::new(&format!("StridedSliceGrad(shape: Index, {bounds}, dy: T) -> (output: T)"))
+            .attrs("T: type; Index: {int32, int64}")
+            .attrs(MASKS)
+            .dims(|op| known(spelled(op, 0))),
+        Op::new(&format!("TensorStridedSliceUpdate(input: T, {bounds}, value: T) -> (output: T)"))
+            .attrs("T: type; Index: {int32, int64}")
+            .attrs(MASKS)
+            .unchanged(),
+    ]
+}
+
+fn slice(op: &mut Infer) -> Result<()> {
+    let vectors = [op.dims(0).map(<[Dim]>::to_vec), spelled(op, 1), spelled(op, 2)];
+    let rank = known(vectors.iter().flatten().next())?.len();
+    let [input, begin, size] = vectors.map(|dims| dims.unwrap_or_else(|| vec![Dim::UNKNOWN; rank]));
+    ensure!(begin.len() == rank && size.len() == rank, "begin and size must have {rank} entries");
+    let mut dims = Vec::new();
+    for ((&dim, &begin), &size) in input.iter().zip(&begin).zip(&size) {
+        let length = match size.value() {
+            Some(-1) => op.combine(DimOp::Sub, dim, begin),
+            // Any other symbol might be -1.
+            None if size != dim => Dim::UNKNOWN,
+            _ => size,
+        };
+        let [first, count] = [begin, length].map(|dim| dim.value().unwrap_or(0));
+        let fits = dim.value().is_none_or(|dim| first.saturating_add(count) <= dim);
+        ensure!(first >= 0 && count >= 0 && fits, "the slice lies outside {input:?}");
+        dims.push(length);
+    }
+    op.set_shape(0, dims.iter().copied())?;
+    let (&[begin], &[length]) = (&begin[..], &dims[..]) else { return Ok(()) };
+    let values = known(op.inputs[0].values())?;
+    set_values(op, 0, &values[known(begin.size())?..][..known(length.size())?])
+}
+
+fn strided_slice(op: &mut Infer) -> Result<()> {
+    let input = known(op.dims(0))?;
+    let [begin, end, strides] = [1, 2, 3].map(|index| known(spelled(op, index)));
+    let (begin, end, strides) = (begin?, end?, strides?);
+    ensure!(begin.len() == end.len() && end.len() == strides.len(), "the bounds differ in length");
+    let masks = SliceMasks::of(op.node)?;
+
+    let mut dims = Vec::new();
+    // The positions kept along the last axis, where they are known: first, count and stride.
+    let mut kept = None;
+    let mut axes = input.iter();
+    for subscript in masks.subscripts(begin.len(), input.len())? {
+        if subscript == Subscript::NewAxis {
+            dims.push(1_i64.into());
+            continue;
+        }
+        let dim = *known(axes.next())?;
+        kept = None;
+        match subscript {
+            Subscript::Position(entry) => {
+                let numbers = (begin[entry].value(), strides[entry].value(), dim.size());
+                if let (Some(index), Some(stride), Some(size)) = numbers {
+                    kept = Some((slice_position(index, stride, size)?, 1, 1));
+                }
+            }
+            Subscript::Range(entry) => {
+                let bounds = masks.bounds(entry, begin[entry], end[entry]);
+                let stride = strides[entry].value();
+                if let (Some(bounds), Some(stride), Some(size)) =
+                    (numbers(bounds), stride, dim.size())
+                {
+                    let (first, count) = slice_range(bounds, stride, size)?;
+                    kept = Some((first, count, stride));
+                }
+                dims.push(
+                    kept.map_or_else(|| length(op, bounds, stride, dim), |kept| kept.1.into()),
+                );
+            }
+            Subscript::Whole | Subscript::NewAxis => {
+                kept = dim.size().map(|size| (0, size, 1));
+                dims.push(dim);
+            }
+        }
+    }
+    op.set_shape(0, dims)?;
+
+    let values = known(op.inputs[0].values())?;
+    let kept: Vec<Dim> = match (input, kept) {
+        ([], _) => values.to_vec(),
+        ([_], Some((first, count, stride))) => {
+            (0..count as i64).map(|step| values[(first as i64 + step * stride) as usize]).collect()
+        }
+        _ => return Ok(()),
+    };
+    set_values(op, 0, &kept)
+}
+
+type Bounds<T> = (Option<T>, Option<T>);
+
+fn numbers((begin, end): Bounds<Dim>) -> Option<Bounds<i64>> {
+    let number = |bound: Option<Dim>| bound.map_or(Some(None), |bound| bound.value().map(Some));
+    Some((number(begin)?, number(end)?))
+}
+
+/// The length of a range with a symbol in it, which is known only if it spans the axis.
+fn length(op: &Infer, (begin, end): Bounds<Dim>, stride: Option<i64>, dim: Dim) -> Dim {
+    let from_start = begin.is_none_or(|begin| begin.value() == Some(0));
+    let to_end = end.is_none_or(|end| end == dim);
+    match stride {
+        Some(1) if from_start && to_end => dim,
+        Some(-1) if begin.is_none() && end.is_none() => dim,
+        Some(stride @ 2..) if from_start && to_end => {
+            op.combine(DimOp::FloorDiv, op.combine(DimOp::Add, dim, stride - 1), stride)
+        }
+        _ => Dim::UNKNOWN,
+    }
+}
