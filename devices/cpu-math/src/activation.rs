@@ -79,13 +79,42 @@ macro_rules! map_runs {
 }
 pub(crate) use map_runs;
 
-impl Activation {
-    /// Splits it into the bounds that kernels apply in registers, and what is left to do after.
-    pub(crate) fn split(self) -> (Option<[f32; 2]>, Activation) {
+/// The activations that kernels apply before their sums leave the registers.
+#[derive(Clone, Copy)]
+pub(crate) enum InRegisters {
+    Nothing,
+    Clamp(f32, f32),
+    /// Its divisions then overlap with the kernel's next multiplications.
+    Silu,
+}
+
+impl InRegisters {
+    #[inline(always)]
+    pub(crate) fn apply<V: Vector>(self, sums: &mut [V]) {
         match self {
-            Activation::Relu => (Some([0.0, f32::INFINITY]), Activation::Identity),
-            Activation::Relu6 => (Some([0.0, 6.0]), Activation::Identity),
-            other => (None, other),
+            InRegisters::Nothing => {}
+            InRegisters::Clamp(low, high) => {
+                for sum in sums {
+                    *sum = functions::clamp(*sum, low, high);
+                }
+            }
+            InRegisters::Silu => {
+                for sum in sums {
+                    *sum = functions::silu(*sum);
+                }
+            }
+        }
+    }
+}
+
+impl Activation {
+    /// Splits it into what kernels apply in registers, and what is left to do after.
+    pub(crate) fn split(self) -> (InRegisters, Activation) {
+        match self {
+            Activation::Relu => (InRegisters::Clamp(0.0, f32::INFINITY), Activation::Identity),
+            Activation::Relu6 => (InRegisters::Clamp(0.0, 6.0), Activation::Identity),
+            Activation::Silu => (InRegisters::Silu, Activation::Identity),
+            other => (InRegisters::Nothing, other),
         }
     }
 

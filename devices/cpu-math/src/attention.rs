@@ -2,17 +2,14 @@
 
 use std::ops::Range;
 
+use crate::activation::Runs;
 use crate::buffer::checked_product;
 use crate::cpu::{LINE_FLOATS, Shared, Team, part};
 use crate::gemm::layout::{Left, Target};
 use crate::gemm::pack::{Packing, Right};
 use crate::gemm::product::Product;
-use crate::normalize::softmax_row;
-use crate::simd::dispatch;
+use crate::softmax::{BLOCK_ROWS, Logits, exponentiate, normalize};
 use crate::{Cpu, Isa, Matrix, OutOfMemory};
-
-/// The queries whose scores are held at a time.
-const BLOCK_QUERIES: usize = 36;
 
 /// The sizes of an attention layer. Its tensors are laid out as batch, position, head and depth.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +73,7 @@ impl Cpu<'_> {
         let score_stride = keys.next_multiple_of(2 * LINE_FLOATS) + LINE_FLOATS;
         let (values_at, scores_at) = (packings[0].len()?, packings[0].len()? + packings[1].len()?);
         let (team, shares) =
-            self.with_shares(scores_at + checked_product([BLOCK_QUERIES, score_stride])?)?;
+            self.with_shares(scores_at + checked_product([BLOCK_ROWS, score_stride])?)?;
         let cycles = output.len().saturating_mul(keys) / isa.lanes();
         let slices = team.threads().div_ceil(batch * heads).min(queries);
         let output = Shared::new(output);
@@ -114,8 +111,8 @@ impl Cpu<'_> {
                         &of_head(value, value_depth),
                         head.value.data,
                     );
-                    for first in slice.clone().step_by(BLOCK_QUERIES) {
-                        head.attend(isa, first..slice.end.min(first + BLOCK_QUERIES));
+                    for first in slice.clone().step_by(BLOCK_ROWS) {
+                        head.attend(isa, first..slice.end.min(first + BLOCK_ROWS));
                     }
                 }
             }
@@ -145,18 +142,28 @@ impl Head<'_> {
             self.output.offset(queries.start * heads * value_depth),
             heads * value_depth,
         );
+        let terms = self.gate_and_mask.map(|term| {
+            term.map(|(values, stride)| {
+                (values[queries.start * stride..][..(rows - 1) * stride + keys].as_ptr(), stride)
+            })
+        });
+        let logits = Logits { values: scores.at(0), scale, gate: terms[0], mask: terms[1] };
         // SAFETY: the scores have a row for each of these queries, whose outputs are this task's.
         unsafe {
             Product { rows, left: query, right: self.key, target: Target::plain(scores, stride) }
                 .run_part(0..rows, 0..keys);
-            dispatch!(isa, V => for (row, query) in queries.enumerate() {
-                let terms = self.gate_and_mask.map(|rows| rows.map(|(values, stride)| values[query * stride..][..keys].as_ptr()));
-                let row = scores.at(row * stride);
-                softmax_row::<V>(row, scale, terms, std::ptr::slice_from_raw_parts_mut(row, keys));
-            });
+            let sums =
+                exponentiate(isa, &logits, scores.at(0), Runs { count: rows, len: keys, stride });
             let left = Left::matrix(scores, keys, stride);
             Product { rows, left, right: self.value, target: output }
                 .run_part(0..rows, 0..value_depth);
+            // The output usually has fewer values to divide than the scores.
+            normalize(
+                isa,
+                output.data.at(0),
+                Runs { count: rows, len: value_depth, stride: output.rows.step },
+                &sums,
+            );
         }
     }
 }

@@ -15,6 +15,7 @@ mod normalize;
 mod pool;
 mod reduce;
 mod simd;
+mod softmax;
 mod transpose;
 mod window;
 

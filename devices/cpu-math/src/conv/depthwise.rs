@@ -218,7 +218,7 @@ impl Job<'_> {
         let channels = channel..(channel + strip_width(isa)).min(*all_channels);
         let (stride, dilation) = (window.strides[0], window.dilations[0]);
         let target = self.target.skip_columns(channel);
-        let (bounds, activation) = target.activation.split();
+        let (in_registers, activation) = target.activation.split();
         let mut sources = SmallVec::<[*const f32; 8]>::from_elem(std::ptr::null(), window.size[0]);
         let mut filled = 0;
         for first in band.clone().step_by(self.step_lines) {
@@ -243,7 +243,7 @@ impl Job<'_> {
                         sources: &sources,
                         filter: filter.right(0).data.at(channel * window.taps()),
                         bias: target.bias.map(|bias| bias.at(0).cast_const()),
-                        bounds: bounds.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]),
+                        in_registers,
                         out: out(y),
                         out_stride: *all_channels,
                         pixels: width,

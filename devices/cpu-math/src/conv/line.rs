@@ -1,5 +1,6 @@
 //! One line of a depthwise convolution, for one strip of channels.
 
+use crate::activation::InRegisters;
 use crate::simd::{Vector, dispatch, prefetch};
 use crate::{Isa, Window};
 
@@ -15,7 +16,7 @@ pub(super) struct Line<'a> {
     /// One strip for each tap.
     pub(super) filter: *const f32,
     pub(super) bias: Option<*const f32>,
-    pub(super) bounds: [f32; 2],
+    pub(super) in_registers: InRegisters,
     pub(super) out: *mut f32,
     pub(super) out_stride: usize,
     pub(super) pixels: usize,
@@ -46,7 +47,7 @@ impl Line<'_> {
     unsafe fn tiles<V: Vector, const TAPS: usize, const STRIDE: usize>(&self) {
         let strip = STRIP_VECTORS * V::LANES;
         let Line { out, out_stride, pixels, channels, .. } = *self;
-        let (low, high) = (V::splat(self.bounds[0]), V::splat(self.bounds[1]));
+
         for channel in (0..channels).step_by(V::LANES) {
             let count = V::LANES.min(channels - channel);
             // SAFETY: as for `convolve`; only the pixels and channels that exist are written.
@@ -71,11 +72,10 @@ impl Line<'_> {
                         }
                         filter = filter.wrapping_add(self.window.size[1] * strip);
                     }
+                    self.in_registers.apply(&mut sums);
                     for (pixel, sum) in sums.iter().enumerate() {
                         if first + pixel < pixels {
-                            sum.at_least(low)
-                                .at_most(high)
-                                .store_first(out.add(pixel * out_stride), count);
+                            sum.store_first(out.add(pixel * out_stride), count);
                         }
                     }
                     first += TILE_PIXELS;

@@ -277,8 +277,8 @@ unsafe fn transform_outputs<V: Vector, const SIDE: usize>(
 ) {
     let ([height, width], channels, target) = (block.geometry.output, block.outputs, block.target);
     let Points { data, row, plane } = block.mixed;
-    let (bounds, activation) = target.activation.split();
-    let [low, high] = bounds.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+    let (in_registers, activation) = target.activation.split();
+
     for index in tiles {
         let (image, top, left) = block.place(index, SIDE - 2);
         let (tall, wide) = ((SIDE - 2).min(height - top), (SIDE - 2).min(width - left));
@@ -302,7 +302,7 @@ unsafe fn transform_outputs<V: Vector, const SIDE: usize>(
                             if let Some(residual) = target.residual {
                                 value = value + V::load_first(residual.at(at), count);
                             }
-                            let value = value.at_least(V::splat(low)).at_most(V::splat(high));
+                            in_registers.apply(std::slice::from_mut(&mut value));
                             value.store_first(target.data.at(at), count);
                         }
                     },

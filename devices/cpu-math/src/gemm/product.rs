@@ -145,7 +145,11 @@ impl Product {
     fn for_slabs(&self, rows: usize, visit: &mut dyn FnMut(&Slab)) {
         let (count, len) = (self.left.segment_count, self.left.segment_len);
         let reused = rows > TILE_ROWS && self.right.packing.order != Order::Columns;
-        let limit = if reused { tune(0, 384) } else { 4096 };
+        let limit = if reused {
+            tune(0, if self.right.packing.isa.lanes() > 8 { 768 } else { 384 })
+        } else {
+            4096
+        };
         if count == 1 && len <= limit {
             return visit(&Slab { segments: &[0], within: 0..len, depth: 0..len });
         }
@@ -170,7 +174,7 @@ impl Product {
     ) {
         let Right { data, packing } = self.right;
         let (first, last) = (slab.depth.start == 0, slab.depth.end == packing.depth);
-        let (bounds, activation) =
+        let (in_registers, activation) =
             if last { self.target.activation } else { Activation::Identity }.split();
         let weights = |column, row| {
             let (offset, stride) = packing.locate(column);
@@ -202,7 +206,7 @@ impl Product {
                 out_rows,
                 bias: target.bias.filter(|_| last).map(|bias| bias.at(0).cast_const()),
                 addend: addend.map(|addend| addend.at(0).cast_const()),
-                bounds,
+                in_registers,
                 upcoming: if worth_fetching {
                     (upcoming, slab.depth.len() * upcoming_stride)
                 } else {

@@ -1,6 +1,7 @@
 //! The innermost loop of every matrix product and convolution.
 
 use crate::Isa;
+use crate::activation::InRegisters;
 use crate::cpu::LINE_FLOATS;
 use crate::simd::{Vector, dispatch, prefetch, prefetch_far};
 
@@ -25,7 +26,7 @@ pub(crate) struct Block<'a> {
     pub(crate) bias: Option<*const f32>,
     /// Laid out as `out` is, and possibly the same memory.
     pub(crate) addend: Option<*const f32>,
-    pub(crate) bounds: Option<[f32; 2]>,
+    pub(crate) in_registers: InRegisters,
     /// The weights that the next block will need, and how many floats they are. Fetching them a
     /// little at a time during this block hides the wait for memory.
     pub(crate) upcoming: (*const f32, usize),
@@ -45,15 +46,9 @@ impl Fetcher {
     }
 }
 
-/// How many steps of depth use four cache lines of the right operand, within reason.
-const fn unrolling(columns: usize) -> usize {
-    if columns > 32 {
-        1
-    } else if columns > 16 {
-        2
-    } else {
-        4
-    }
+/// The steps of depth between two fetches. Unrolling a wide tile would spill its registers.
+const fn unrolling(vectors: usize) -> usize {
+    if vectors > 2 { 1 } else { 4 }
 }
 
 impl Block<'_> {
@@ -86,8 +81,7 @@ impl Block<'_> {
         let height = if tiles == 1 { rows } else { rows.div_ceil(tiles) };
         let tall_rows = (rows - tiles * (height - 1)) * height;
         let (upcoming, floats) = self.upcoming;
-        let steps =
-            tiles * self.segments.len() * (self.segment_len / unrolling(VECTORS * V::LANES));
+        let steps = tiles * self.segments.len() * (self.segment_len / unrolling(VECTORS));
         let step = if floats == 0 { 0 } else { (4 * floats).div_ceil(steps.max(1)).min(64) };
         let fetcher = &mut Fetcher { address: upcoming.cast(), step };
         for (height, start, end) in [(height, 0, tall_rows), (height - 1, tall_rows, rows)] {
@@ -150,7 +144,7 @@ impl Block<'_> {
         left_rows: &[usize; ROWS],
         fetcher: &mut Fetcher,
     ) -> [[V; VECTORS]; ROWS] {
-        let unrolling = const { unrolling(VECTORS * V::LANES) };
+        let unrolling = const { unrolling(VECTORS) };
         let mut sums = [[V::zero(); VECTORS]; ROWS];
         let (mut right, stride, len) = (self.right, self.right_stride, self.segment_len);
         for &segment in self.segments {
@@ -159,7 +153,13 @@ impl Block<'_> {
                 left[row] = self.left.wrapping_add(left_rows[row] + segment);
             }
             let mut k = 0;
-            while k + unrolling <= len {
+            // With the odd steps first, the main loop needs the fewest counters.
+            while k != len % unrolling {
+                // SAFETY: as for `multiply`.
+                unsafe { accumulate(&mut sums, &left, k, right) };
+                (right, k) = (right.wrapping_add(stride), k + 1);
+            }
+            while k != len {
                 fetcher.fetch();
                 for step in 0..unrolling {
                     // SAFETY: as for `multiply`.
@@ -167,12 +167,6 @@ impl Block<'_> {
                     right = right.wrapping_add(stride);
                 }
                 k += unrolling;
-            }
-            while unrolling > 1 && k < len {
-                // SAFETY: as for `multiply`.
-                unsafe { accumulate(&mut sums, &left, k, right) };
-                right = right.wrapping_add(stride);
-                k += 1;
             }
         }
         sums
@@ -212,9 +206,8 @@ impl Block<'_> {
                     sums[row][v] = sums[row][v] + V::load_first(at, counts[v])
                 });
             }
-            if let Some([low, high]) = self.bounds {
-                let (low, high) = (V::splat(low), V::splat(high));
-                each_sum!(|row, v| sums[row][v] = sums[row][v].at_least(low).at_most(high));
+            for row in 0..ROWS {
+                self.in_registers.apply(&mut sums[row]);
             }
             let (out, out_rows) = (self.out, *out_rows);
             each_sum!(

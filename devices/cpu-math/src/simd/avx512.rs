@@ -1,11 +1,12 @@
-//! Sixteen lanes and 32 registers, with AVX-512F.
+//! Sixteen lanes and 32 registers, with AVX-512F and DQ.
 
 use std::arch::x86_64::*;
 
+use super::functions::polynomial;
 use super::{Vector, intrinsics, operators};
 
 pub(super) fn is_available() -> bool {
-    is_x86_feature_detected!("avx512f")
+    is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq")
 }
 
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f")]
+        #[target_feature(enable = "avx512f,avx512dq")]
         #[inline(never)]
         fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
@@ -76,6 +77,12 @@ impl Vector for Avx512 {
             let guess = _mm512_rcp14_ps(self.0);
             let error = _mm512_fnmadd_ps(self.0, guess, _mm512_set1_ps(1.0));
             Self(_mm512_fmadd_ps(guess, error, guess))
+        };
+        fn exp2(self) -> Self = {
+            /// 2^f for f from 0 to 1
+            const POWER: [f32; 6] = [0.0018671303, 0.00901703, 0.055799913, 0.24016444, 0.6931513, 1.0];
+            let fraction = _mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(self.0);
+            Self(_mm512_scalef_ps(polynomial(Self(fraction), POWER).0, self.0))
         };
         fn and(self, other: Self) -> Self =
             Self::from_bits(_mm512_and_si512(self.bits(), other.bits()));

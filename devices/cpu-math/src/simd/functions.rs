@@ -14,7 +14,7 @@ const LN_2_LOW: f32 = -2.121_944_4e-4;
 const INTEGERS: f32 = (1 << 23) as f32;
 
 #[inline(always)]
-fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+pub(super) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[0]);
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, V::splat(coefficient));
@@ -61,7 +61,7 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
 
 /// e^x for x from -87.5, which gives zero, to 89, which gives infinity.
 #[inline(always)]
-pub(crate) fn exp_in_range<V: Vector>(x: V) -> V {
+fn exp_in_range<V: Vector>(x: V) -> V {
     // e^x = 2e^r * 2^(n-1), where x = n ln 2 + r. Unlike 2^n, 2^(n-1) is a float for n = 128.
     const TWICE_EXP: [f32; 6] = [0.016580626, 0.08379586, 0.33335272, 0.999983, 1.9999994, 2.0];
     let rounder = V::splat(1.5 * INTEGERS + 126.0);
@@ -69,6 +69,16 @@ pub(crate) fn exp_in_range<V: Vector>(x: V) -> V {
     let n = biased - rounder;
     let r = n.mul_add(V::splat(-LN_2_LOW), n.mul_add(V::splat(-LN_2_HIGH), x));
     polynomial(r, TWICE_EXP) * biased.bits_to_exponent()
+}
+
+/// [`Vector::exp2`] for processors with no instruction to scale by a power of two.
+#[inline(always)]
+pub(super) fn exp2_by_bits<V: Vector>(x: V) -> V {
+    /// 2^(f + 1) for f from -0.5 to 0.5
+    const TWICE_POWER: [f32; 6] = [0.002652945, 0.019343026, 0.11101467, 0.48044485, 1.386294, 2.0];
+    let (x, rounder) = (clamp(x, -126.0, 128.0), V::splat(1.5 * INTEGERS + 126.0));
+    let biased = x + rounder;
+    polynomial(x - (biased - rounder), TWICE_POWER) * biased.bits_to_exponent()
 }
 
 #[inline(always)]
@@ -108,16 +118,9 @@ pub(crate) fn sigmoid<V: Vector>(x: V) -> V {
     V::select(V::splat(17.0).less(x), V::splat(1.0), quotient.at_most(V::splat(1.0)))
 }
 
-/// `x * sigmoid(gate)`, without the care that makes [`sigmoid`] saturate at exactly one.
-#[inline(always)]
-fn gated<V: Vector>(x: V, gate: V) -> V {
-    let power = exp_in_range(clamp(gate, -87.5, 40.0));
-    x * (power * (power + V::splat(1.0)).quick_reciprocal())
-}
-
 #[inline(always)]
 pub(crate) fn silu<V: Vector>(x: V) -> V {
-    gated(x, x)
+    x / (V::splat(1.0) + (x * V::splat(-LOG2_E)).exp2())
 }
 
 #[inline(always)]
@@ -174,25 +177,24 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
 /// `x` times the normal distribution's probability of a value below `x`.
 #[inline(always)]
 pub(crate) fn gelu<V: Vector>(x: V) -> V {
-    /// ln P(value < -t), up to t = 6
+    /// log2 P(value < -t), up to t = 6
     const LOG_TAIL: [f32; 7] = [
-        1.735305e-5,
-        -0.00048463087,
-        0.005443867,
-        -0.036785584,
-        -0.31816426,
-        -0.79790175,
-        -0.6931469,
+        2.503516e-5,
+        -0.00069917453,
+        0.00785384,
+        -0.053070378,
+        -0.45901403,
+        -1.1511289,
+        -0.9999995,
     ];
     let (size, end) = (abs(x), V::splat(6.0));
-    let tail =
-        V::select(size.less(end), exp_in_range(polynomial(size.at_most(end), LOG_TAIL)), V::zero());
+    let tail = V::select(size.less(end), polynomial(size.at_most(end), LOG_TAIL).exp2(), V::zero());
     x * V::select(x.less(V::zero()), tail, V::splat(1.0) - tail)
 }
 
 /// The approximation of [`gelu`] by tanh, through (1 + tanh u) / 2 = sigmoid(2u).
 #[inline(always)]
 pub(crate) fn gelu_tanh<V: Vector>(x: V) -> V {
-    const SLOPE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-    gated(x, x * polynomial(x * x, [SLOPE * 0.044715, SLOPE]))
+    const SLOPE: f32 = -2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * LOG2_E;
+    x / (V::splat(1.0) + (x * polynomial(x * x, [SLOPE * 0.044715, SLOPE])).exp2())
 }

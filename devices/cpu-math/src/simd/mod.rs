@@ -5,6 +5,8 @@ pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
 pub(crate) mod functions;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod neon;
 pub(crate) mod portable;
 
 use std::ops::{Add, Div, Mul, Sub};
@@ -26,7 +28,10 @@ pub(crate) trait Vector:
     type Mask: Copy;
 
     /// Runs `kernel` as a function of its own, compiled for this back end.
-    fn enter<R>(kernel: impl FnOnce() -> R) -> R;
+    #[inline(never)]
+    fn enter<R>(kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
 
     fn splat(value: f32) -> Self;
     /// # Safety
@@ -80,6 +85,12 @@ pub(crate) trait Vector:
     #[inline(always)]
     fn quick_reciprocal(self) -> Self {
         Self::splat(1.0) / self
+    }
+
+    /// `2^self`. Results below 1.7e-38 may be zero, or slow to make.
+    #[inline(always)]
+    fn exp2(self) -> Self {
+        functions::exp2_by_bits(self)
     }
 
     fn and(self, other: Self) -> Self;
@@ -161,7 +172,7 @@ macro_rules! for_vectors {
 pub(crate) use for_vectors;
 
 /// Defines methods that are one intrinsic each.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameter:tt)*) -> $result:ty = $body:expr;)*) => {$(
         #[inline(always)]
@@ -171,11 +182,11 @@ macro_rules! intrinsics {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use intrinsics;
 
 /// Implements `+ - * /` for a back end from its four intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ty: $($operator:ident $method:ident $intrinsic:ident),*) => {$(
         impl std::ops::$operator for $vector {
@@ -186,7 +197,7 @@ macro_rules! operators {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use operators;
 
 /// Evaluates `$body` with `$vector` naming the vector type of the back end `$isa`.
@@ -200,6 +211,10 @@ macro_rules! dispatch {
             #[cfg(target_arch = "x86_64")]
             $crate::simd::Backend::Avx2 => {
                 $crate::simd::dispatch!(@enter $crate::simd::avx2::Avx2, $vector, $body)
+            }
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Backend::Neon => {
+                $crate::simd::dispatch!(@enter $crate::simd::neon::Neon, $vector, $body)
             }
             $crate::simd::Backend::Portable => {
                 $crate::simd::dispatch!(@enter $crate::simd::portable::Portable, $vector, $body)
@@ -244,6 +259,8 @@ pub(crate) enum Backend {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     Portable,
 }
 
@@ -259,6 +276,8 @@ impl Isa {
             (Backend::Avx512, avx512::is_available()),
             #[cfg(target_arch = "x86_64")]
             (Backend::Avx2, avx2::is_available()),
+            #[cfg(target_arch = "aarch64")]
+            (Backend::Neon, true),
             (Backend::Portable, true),
         ]
         .into_iter()
@@ -277,6 +296,8 @@ impl Isa {
             Backend::Avx512 => "avx512",
             #[cfg(target_arch = "x86_64")]
             Backend::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Backend::Neon => "neon",
             Backend::Portable => "portable",
         }
     }
@@ -301,6 +322,8 @@ impl Isa {
             Backend::Avx512 => of::<avx512::Avx512>(),
             #[cfg(target_arch = "x86_64")]
             Backend::Avx2 => of::<avx2::Avx2>(),
+            #[cfg(target_arch = "aarch64")]
+            Backend::Neon => of::<neon::Neon>(),
             Backend::Portable => of::<portable::Portable>(),
         }
     }

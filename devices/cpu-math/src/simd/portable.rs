@@ -38,11 +38,6 @@ impl Vector for Portable {
     const PANEL_VECTORS: usize = 2;
     type Mask = [bool; 4];
 
-    #[inline(never)]
-    fn enter<R>(kernel: impl FnOnce() -> R) -> R {
-        kernel()
-    }
-
     #[inline]
     fn splat(value: f32) -> Self {
         Self([value; 4])

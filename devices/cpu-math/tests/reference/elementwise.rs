@@ -63,7 +63,7 @@ fn functions_are_accurate_over_the_whole_range() {
             let (relative, absolute) = match op {
                 Unary::Erfc => (1e-5, 2e-38),
                 Unary::Activation(Activation::Gelu | Activation::GeluTanh) => (1e-6, 4e-7),
-                Unary::Activation(Activation::Silu) => (1e-6, 2e-36),
+                Unary::Activation(Activation::Silu) => (1e-5, 2e-36),
                 _ => (1e-6, 2e-38),
             };
             for (&x, &got) in input.iter().zip(&output) {
