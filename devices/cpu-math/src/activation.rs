@@ -83,26 +83,33 @@ pub(crate) use map_runs;
 #[derive(Clone, Copy)]
 pub(crate) enum InRegisters {
     Nothing,
-    Clamp(f32, f32),
+    Relu,
+    Relu6,
     /// Its divisions then overlap with the kernel's next multiplications.
     Silu,
 }
 
 impl InRegisters {
     #[inline(always)]
-    pub(crate) fn apply<V: Vector>(self, sums: &mut [V]) {
+    pub(crate) fn apply<V: Vector, const ROWS: usize, const COLUMNS: usize>(
+        self,
+        sums: &mut [[V; COLUMNS]; ROWS],
+    ) {
+        macro_rules! map {
+            (|$x:ident| $body:expr) => {
+                for row in sums {
+                    for sum in row {
+                        let $x = *sum;
+                        *sum = $body;
+                    }
+                }
+            };
+        }
         match self {
             InRegisters::Nothing => {}
-            InRegisters::Clamp(low, high) => {
-                for sum in sums {
-                    *sum = functions::clamp(*sum, low, high);
-                }
-            }
-            InRegisters::Silu => {
-                for sum in sums {
-                    *sum = functions::silu(*sum);
-                }
-            }
+            InRegisters::Relu => map!(|x| x.at_least(V::zero())),
+            InRegisters::Relu6 => map!(|x| functions::clamp(x, 0.0, 6.0)),
+            InRegisters::Silu => map!(|x| functions::silu(x)),
         }
     }
 }
@@ -111,8 +118,8 @@ impl Activation {
     /// Splits it into what kernels apply in registers, and what is left to do after.
     pub(crate) fn split(self) -> (InRegisters, Activation) {
         match self {
-            Activation::Relu => (InRegisters::Clamp(0.0, f32::INFINITY), Activation::Identity),
-            Activation::Relu6 => (InRegisters::Clamp(0.0, 6.0), Activation::Identity),
+            Activation::Relu => (InRegisters::Relu, Activation::Identity),
+            Activation::Relu6 => (InRegisters::Relu6, Activation::Identity),
             Activation::Silu => (InRegisters::Silu, Activation::Identity),
             other => (InRegisters::Nothing, other),
         }

@@ -117,7 +117,8 @@ pub(crate) fn part(len: usize, parts: usize, index: usize) -> Range<usize> {
         return 0..len;
     }
     let (size, longer) = (len / parts, len % parts);
-    let start = |index: usize| index * size + index.min(longer);
+    // The longer parts are spread out, so that any run of parts is as long as any other.
+    let start = |index: usize| index * size + index * longer / parts;
     start(index)..start(index + 1)
 }
 

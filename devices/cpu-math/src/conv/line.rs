@@ -72,7 +72,7 @@ impl Line<'_> {
                         }
                         filter = filter.wrapping_add(self.window.size[1] * strip);
                     }
-                    self.in_registers.apply(&mut sums);
+                    self.in_registers.apply(std::array::from_mut(&mut sums));
                     for (pixel, sum) in sums.iter().enumerate() {
                         if first + pixel < pixels {
                             sum.store_first(out.add(pixel * out_stride), count);

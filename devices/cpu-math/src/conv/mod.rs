@@ -10,7 +10,7 @@ use self::depthwise::Depthwise;
 use self::direct::Direct;
 use self::winograd::Winograd;
 use crate::gemm::layout::Target;
-use crate::{Cpu, Epilogue, Geometry, Matrix, OutOfMemory, Residual, Window};
+use crate::{Cpu, Epilogue, Geometry, OutOfMemory, Residual, Window};
 
 /// How a convolution may be computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,11 +65,7 @@ impl Convolution {
         };
         let algorithm = match tile {
             Some(tile) => Algorithm::Winograd(Winograd::new(cpu.team, filter, channels, tile)?),
-            None => Algorithm::Direct(Direct::new(
-                cpu.team,
-                Matrix::new(filter, depth, channels[1]),
-                window,
-            )?),
+            None => Algorithm::Direct(Direct::new(cpu.team, filter, window, channels[1])?),
         };
         let depthwise =
             (channels[0] == 1).then(|| Depthwise::new(cpu, filter, window)).transpose()?;
@@ -81,9 +77,10 @@ impl Convolution {
     /// # Panics
     /// If there is not one for each.
     pub fn scale_channels(&mut self, cpu: &mut Cpu, scales: &[f32]) {
-        let (Algorithm::Direct(Direct { filter, .. })
-        | Algorithm::Winograd(Winograd { filter, .. })) = &mut self.algorithm;
-        filter.scale_columns(cpu, scales);
+        match &mut self.algorithm {
+            Algorithm::Direct(direct) => direct.scale_channels(cpu, scales),
+            Algorithm::Winograd(winograd) => winograd.filter.scale_columns(cpu, scales),
+        }
         if let Some(depthwise) = &mut self.depthwise {
             depthwise.scale_channels(cpu, scales);
         }

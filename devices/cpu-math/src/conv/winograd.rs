@@ -302,7 +302,8 @@ unsafe fn transform_outputs<V: Vector, const SIDE: usize>(
                             if let Some(residual) = target.residual {
                                 value = value + V::load_first(residual.at(at), count);
                             }
-                            in_registers.apply(std::slice::from_mut(&mut value));
+                            in_registers
+                                .apply(std::array::from_mut(std::array::from_mut(&mut value)));
                             value.store_first(target.data.at(at), count);
                         }
                     },

@@ -124,13 +124,10 @@ fn totals<V: Vector, const ROWS: usize, const COLUMNS: usize>(
     for start in (0..ROWS * COLUMNS).step_by(count) {
         let vectors = &mut sums.as_flattened_mut()[start..][..count];
         // Each round halves the vectors; then lane `i` holds a part of vector `i % count`.
-        for round in 1..=count.ilog2() {
-            let half = count >> round;
-            for index in 0..half {
-                let (low, high) = vectors[index].zip(vectors[index + half]);
-                vectors[index] = low + high;
-            }
-        }
+        halve::<V, 8>(vectors);
+        halve::<V, 4>(vectors);
+        halve::<V, 2>(vectors);
+        halve::<V, 1>(vectors);
         let lanes = vectors[0].lanes();
         for part in 0..V::LANES / count {
             for index in 0..count {
@@ -139,4 +136,14 @@ fn totals<V: Vector, const ROWS: usize, const COLUMNS: usize>(
         }
     }
     totals
+}
+
+#[inline(always)]
+fn halve<V: Vector, const HALF: usize>(vectors: &mut [V]) {
+    if HALF < vectors.len() {
+        for index in 0..HALF {
+            let (low, high) = vectors[index].zip(vectors[index + HALF]);
+            vectors[index] = low + high;
+        }
+    }
 }

@@ -204,7 +204,7 @@ impl Product {
                 columns: end - column,
                 out: target.data.at(0),
                 out_rows,
-                bias: target.bias.filter(|_| last).map(|bias| bias.at(0).cast_const()),
+                bias: target.bias.filter(|_| first).map(|bias| bias.at(0).cast_const()),
                 addend: addend.map(|addend| addend.at(0).cast_const()),
                 in_registers,
                 upcoming: if worth_fetching {

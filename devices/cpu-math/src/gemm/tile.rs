@@ -118,7 +118,8 @@ impl Block<'_> {
                         let out_rows = &*self.out_rows.as_ptr().add(first).cast::<[usize; ROWS]>();
                         let left_rows = &*self.left_rows.as_ptr().add(first).cast();
                         self.prefetch_output(out_rows, VECTORS * V::LANES);
-                        let sums = self.sums::<V, ROWS, VECTORS>(left_rows, &mut ahead);
+                        let sums =
+                            self.sums::<V, ROWS, VECTORS>(self.load_bias(), left_rows, &mut ahead);
                         self.finish(sums, out_rows);
                     }
                     first += ROWS;
@@ -139,13 +140,34 @@ impl Block<'_> {
     }
 
     #[inline(always)]
+    unsafe fn load_bias<V: Vector, const VECTORS: usize>(&self) -> [V; VECTORS] {
+        let mut vectors = [V::zero(); VECTORS];
+        if let Some(bias) = self.bias {
+            for (index, vector) in vectors.iter_mut().enumerate() {
+                // SAFETY: there is a bias for each column.
+                *vector = unsafe {
+                    V::load_first(bias.add(index * V::LANES), self.lanes_in::<V, VECTORS>(index))
+                };
+            }
+        }
+        vectors
+    }
+
+    /// How many columns vector `index` of a tile's row has.
+    #[inline(always)]
+    fn lanes_in<V: Vector, const VECTORS: usize>(&self, index: usize) -> usize {
+        if index + 1 < VECTORS { V::LANES } else { self.columns - index * V::LANES }
+    }
+
+    #[inline(always)]
     unsafe fn sums<V: Vector, const ROWS: usize, const VECTORS: usize>(
         &self,
+        bias: [V; VECTORS],
         left_rows: &[usize; ROWS],
         fetcher: &mut Fetcher,
     ) -> [[V; VECTORS]; ROWS] {
         let unrolling = const { unrolling(VECTORS) };
-        let mut sums = [[V::zero(); VECTORS]; ROWS];
+        let mut sums = [bias; ROWS];
         let (mut right, stride, len) = (self.right, self.right_stride, self.segment_len);
         for &segment in self.segments {
             let mut left = [self.left; ROWS];
@@ -179,8 +201,8 @@ impl Block<'_> {
         mut sums: [[V; VECTORS]; ROWS],
         out_rows: &[usize; ROWS],
     ) {
-        let mut counts = [V::LANES; VECTORS];
-        counts[VECTORS - 1] = self.columns - (VECTORS - 1) * V::LANES;
+        let counts: [usize; VECTORS] =
+            std::array::from_fn(|index| self.lanes_in::<V, VECTORS>(index));
         macro_rules! each_sum {
             (|$row:ident, $vector:ident| $body:expr) => {
                 for $row in 0..ROWS {
@@ -192,23 +214,13 @@ impl Block<'_> {
         }
         // SAFETY: as for `multiply`; `counts` keeps every access within the block's columns.
         unsafe {
-            if let Some(bias) = self.bias {
-                for v in 0..VECTORS {
-                    let bias = V::load_first(bias.add(v * V::LANES), counts[v]);
-                    for row in 0..ROWS {
-                        sums[row][v] = sums[row][v] + bias;
-                    }
-                }
-            }
             if let Some(addend) = self.addend {
                 each_sum!(|row, v| {
                     let at = addend.add(out_rows[row] + v * V::LANES);
                     sums[row][v] = sums[row][v] + V::load_first(at, counts[v])
                 });
             }
-            for row in 0..ROWS {
-                self.in_registers.apply(&mut sums[row]);
-            }
+            self.in_registers.apply(&mut sums);
             let (out, out_rows) = (self.out, *out_rows);
             each_sum!(
                 |row, v| sums[row][v].store_first(out.add(out_rows[row] + v * V::LANES), counts[v])

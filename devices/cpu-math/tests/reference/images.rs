@@ -128,6 +128,20 @@ fn direct_convolutions() {
 }
 
 #[test]
+fn long_filters_with_few_outputs() {
+    for_cases(12, |cpu, rng| {
+        let (size, channels, limit) =
+            pick(rng, &[([1, 200], [1, 1], 40), ([2, 39], [3, 8], 9), ([1, 64], [2, 3], 14)]);
+        let window = Window { size, strides: [1, rng.usize(1..=2)], dilations: [1, 1] };
+        let mut problem = Problem::random(rng, window, channels[0], limit);
+        if rng.u8(..3) == 0 {
+            problem.input[0] = f32::NAN;
+        }
+        problem.check_convolution(cpu, rng, channels, Strategy::Direct);
+    });
+}
+
+#[test]
 fn winograd_convolutions() {
     let window = Window { size: [3, 3], strides: [1, 1], dilations: [1, 1] };
     for_cases(8, |cpu, rng| {
