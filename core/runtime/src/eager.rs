@@ -1,0 +1,96 @@
+//! Running one op at once, outside any graph.
+
+use std::sync::Arc;
+
+use tenon_abi::{ANY_DEVICE, CPU, DType, Function, Node, Result, Tensor, TensorInfo, status};
+
+use crate::context::KernelContext;
+use crate::graph::SymbolTable;
+use crate::plan::{check_output, missing_kernels, prepare_best};
+use crate::variables::State;
+use crate::{DeviceName, OpSchema, Options, Passes, Runtime, Session, builtin};
+
+impl Runtime {
+    /// Runs one op on the CPU. Only the node's op and attributes matter, and of those only the
+    /// ones that have no default and do not follow from the inputs.
+    pub fn execute(&self, node: &Node, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.execute_in(&self.0.eager_state, node, inputs)
+    }
+
+    /// Runs an op's shape function.
+    pub fn infer(&self, node: &Node, inputs: &[TensorInfo]) -> Result<Vec<TensorInfo>> {
+        let (schema, node, types) = self.completed(node, inputs)?;
+        schema.infer(&node, &Vec::from_iter(inputs), &types, &SymbolTable::default())
+    }
+
+    fn completed(
+        &self,
+        node: &Node,
+        inputs: &[TensorInfo],
+    ) -> Result<(Arc<OpSchema>, Node, Vec<DType>)> {
+        let unknown = || status!(NotFound, "no plugin defines the op {}", node.op());
+        let (schema, mut node) = (self.op(node.op()).ok_or_else(unknown)?, node.clone());
+        let inputs: Vec<DType> = inputs.iter().map(|input| input.dtype).collect();
+        let types =
+            schema.complete(&mut node, &inputs).map_err(|error| error.context(&schema.name))?;
+        Ok((schema, node, types))
+    }
+
+    pub(crate) fn execute_in(
+        &self,
+        state: &Arc<State>,
+        node: &Node,
+        inputs: &[Tensor],
+    ) -> Result<Vec<Tensor>> {
+        let describe = |input: &Tensor| TensorInfo::new(input.dtype(), input.shape().into());
+        let infos: Vec<TensorInfo> = inputs.iter().map(describe).collect();
+        let (schema, node, types) = self.completed(node, &infos)?;
+        let registries = &self.0.registries;
+        let device = registries.device(&DeviceName::cpu())?;
+        let context =
+            KernelContext { runtime: self.clone(), state: state.clone(), device, pool: None };
+        let kernels =
+            [CPU, ANY_DEVICE].map(|device| registries.kernels_for(&node, device)).concat();
+        let unknown: Vec<_> =
+            types.iter().map(|&t| TensorInfo::new(t, Default::default())).collect();
+        let run =
+            || match prepare_best(&kernels, &node, &Vec::from_iter(&infos), &unknown, &context)? {
+                Ok(prepared) => {
+                    let mut outputs = vec![Tensor::default(); types.len()];
+                    prepared.kernel.compute(&mut inputs.to_vec(), &mut outputs, &context)?;
+                    for (index, (output, &dtype)) in outputs.iter().zip(&types).enumerate() {
+                        check_output(index, output, dtype, false)?;
+                    }
+                    Ok(outputs)
+                }
+                Err(_) if schema.expands => {
+                    self.execute_as_graph(state, &node, inputs, types.len())
+                }
+                Err(declined) => Err(missing_kernels([declined.describe(&node)])),
+            };
+        run().map_err(|error| error.context(node.op()))
+    }
+
+    fn execute_as_graph(
+        &self,
+        state: &Arc<State>,
+        node: &Node,
+        inputs: &[Tensor],
+        outputs: usize,
+    ) -> Result<Vec<Tensor>> {
+        let mut function = Function::default();
+        let add_arg = |(index, input): (usize, &Tensor)| {
+            function.add(builtin::arg(index, input.dtype())).output(0)
+        };
+        let args: Vec<_> = inputs.iter().enumerate().map(add_arg).collect();
+        let id = function.add(node.clone().with_inputs(args).with_controls([]).with_device(""));
+        for index in 0..outputs {
+            function
+                .add(Node::new("_Retval", &[id.output(index)]).with_attr("index", index as i64));
+        }
+        let options = Options { passes: Passes::none(), ..Options::default() };
+        Session::with_state(self, Default::default(), &options, state.clone(), Vec::new())
+            .compile(function)?
+            .run(inputs)
+    }
+}

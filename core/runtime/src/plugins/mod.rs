@@ -1,0 +1,170 @@
+//! Finding, loading and registering plugins.
+
+mod library;
+mod staging;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use tenon_abi::{Header, Result, Status, ensure, status};
+
+use self::staging::Staged;
+use crate::{Runtime, lock};
+
+/// A registered plugin. Its ops, kernels, devices and passes carry its name.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PluginInfo {
+    /// The package's name, less any `tenon-` in front.
+    pub name: String,
+    /// The package's version.
+    pub version: String,
+    /// The package's description.
+    pub description: String,
+    /// The version of tenon-abi that it was built with.
+    pub abi_version: (u32, u32),
+    /// The library that it was loaded from, unless it is linked in.
+    pub path: Option<PathBuf>,
+    /// The schemes of its filesystems, in lower case.
+    pub schemes: Vec<String>,
+}
+
+/// A library on the search path that could not be loaded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The file.
+    pub path: PathBuf,
+    /// Why not.
+    pub reason: Status,
+}
+
+#[derive(Default)]
+pub struct Loaded {
+    plugins: Vec<PluginInfo>,
+    skipped: Vec<Skipped>,
+}
+
+/// Where the user's own plugins are installed, if the user has a home.
+pub fn user_plugin_folder() -> Option<PathBuf> {
+    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("tenon/plugins"))
+}
+
+/// The folders of `TENON_PLUGIN_PATH`, `lib/tenon/plugins` beside the program's `bin`, and the
+/// [user's folder](user_plugin_folder).
+pub fn default_search_path() -> Vec<PathBuf> {
+    let listed = env::var_os("TENON_PLUGIN_PATH").unwrap_or_default();
+    // An empty entry would mean the working directory, where anyone's files may lie.
+    let listed = env::split_paths(&listed).filter(|folder| !folder.as_os_str().is_empty());
+    let program = env::current_exe().ok();
+    let bin = program.as_deref().and_then(Path::parent).filter(|bin| bin.ends_with("bin"));
+    let beside = bin.map(|bin| bin.with_file_name("lib").join("tenon/plugins"));
+    listed.chain(beside).chain(user_plugin_folder()).collect()
+}
+
+impl Runtime {
+    /// The plugins, in the order in which they were registered.
+    pub fn plugins(&self) -> Vec<PluginInfo> {
+        lock(&self.0.loaded).plugins.clone()
+    }
+
+    /// The libraries on the search path that could not be loaded.
+    pub fn skipped_plugins(&self) -> Vec<Skipped> {
+        lock(&self.0.loaded).skipped.clone()
+    }
+
+    /// Registers a plugin that is part of this program: all of it, or on any error none.
+    pub fn register(&self, header: &'static Header) -> Result<()> {
+        self.enter(&[header], None)
+    }
+
+    /// Loads a shared library, registers all of it or on any error none, and returns the names of
+    /// its plugins. Other threads may be running models meanwhile.
+    pub fn load_plugin(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
+        let path = path.as_ref();
+        let load = || {
+            let (path, headers) = library::open(path)?;
+            let known = self.plugins();
+            let ours = known.iter().filter(|plugin| plugin.path.as_ref() == Some(&path));
+            let again: Vec<String> = ours.map(|plugin| plugin.name.clone()).collect();
+            if !again.is_empty() {
+                return Ok(again);
+            }
+            let new = self.unregistered(&headers);
+            // With nothing new, entering them all gives the error that names the other copy.
+            self.enter(if new.is_empty() { &headers } else { &new }, Some(&path))?;
+            Ok(new.iter().map(|header| header.name().to_owned()).collect())
+        };
+        load()
+            .map_err(|error: Status| error.context(format_args!("cannot load {}", path.display())))
+    }
+
+    pub(crate) fn discover(&self, folder: &Path) {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let is_library =
+            |path: &PathBuf| path.extension() == Some(env::consts::DLL_EXTENSION.as_ref());
+        let mut libraries: Vec<_> = entries.map(|entry| entry.path()).filter(is_library).collect();
+        libraries.sort();
+        for path in libraries {
+            let enter = |(real, headers): (PathBuf, Vec<_>)| {
+                self.enter(&self.unregistered(&headers), Some(&real))
+            };
+            if let Err(reason) = library::open(&path).and_then(enter) {
+                tracing::warn!("skipping the plugin {}: {reason}", path.display());
+                lock(&self.0.loaded).skipped.push(Skipped { path, reason });
+            }
+        }
+    }
+
+    /// A plugin that depends on another exports both, and the other may be here already.
+    fn unregistered(&self, headers: &[&'static Header]) -> Vec<&'static Header> {
+        let known = self.plugins();
+        let is_new = |header: &&Header| known.iter().all(|plugin| plugin.name != header.name());
+        headers.iter().copied().filter(is_new).collect()
+    }
+
+    fn enter(&self, headers: &[&'static Header], path: Option<&Path>) -> Result<()> {
+        let mut staged = Staged::new(self);
+        let mut infos = Vec::new();
+        for header in headers {
+            let name = header.name();
+            ensure!(!name.is_empty() && name != "all", "a plugin cannot be named {name:?}");
+            let schemes =
+                staged.collect(header).map_err(|e| e.context(format!("plugin {name}")))?;
+            infos.push(PluginInfo {
+                name: name.to_owned(),
+                version: header.version().to_owned(),
+                description: header.description().to_owned(),
+                abi_version: header.abi_version(),
+                path: path.map(Path::to_owned),
+                schemes,
+            });
+        }
+        let mut loaded = lock(&self.0.loaded);
+        let same_name = |other: &&PluginInfo| infos.iter().any(|info| info.name == other.name);
+        if let Some(other) = loaded.plugins.iter().find(same_name) {
+            return Err(name_taken(other));
+        }
+        staged.commit()?;
+        loaded.plugins.extend(infos);
+        Ok(())
+    }
+}
+
+fn name_taken(other: &PluginInfo) -> Status {
+    let name = &other.name;
+    match &other.path {
+        Some(path) => {
+            status!(
+                AlreadyExists,
+                "a plugin named {name} is already loaded from {}",
+                path.display()
+            )
+        }
+        None => status!(
+            AlreadyExists,
+            "a plugin named {name} is linked in: leave that out with --without-plugin {name}"
+        ),
+    }
+}

@@ -1,0 +1,91 @@
+//! Variables, and the other state that lasts from run to run.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use dashmap::DashMap;
+use tenon_abi::{DType, FileSystem, Node, Object, Result, Tensor, Update, bail, ensure};
+
+use crate::lock;
+
+/// What the kernels of one session share.
+pub struct State {
+    pub resources: DashMap<String, Object>,
+    pub files: Arc<dyn FileSystem>,
+}
+
+impl State {
+    pub fn new(files: Arc<dyn FileSystem>) -> Self {
+        Self { resources: DashMap::new(), files }
+    }
+
+    /// The variable with this [`key`](Variable::key), if a run has made it.
+    pub fn variable(&self, key: &str) -> Option<Variable> {
+        self.resources.get(key)?.get::<Variable>().ok().cloned()
+    }
+}
+
+#[derive(Clone)]
+pub struct Variable(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    dtype: DType,
+    value: Mutex<Tensor>,
+    /// Counts updates, so that a plan that folded the value notices a change.
+    version: AtomicU64,
+}
+
+impl Variable {
+    /// The `shared_name` with which TensorFlow asks for a new variable in every run.
+    const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+    pub fn new(name: &str, dtype: DType) -> Self {
+        let (value, version) = Default::default();
+        Self(Arc::new(Shared { name: name.to_owned(), dtype, value, version }))
+    }
+
+    /// The resource name of the variable that a `VarHandleOp` refers to, unless it is anonymous.
+    pub fn key(node: &Node) -> Option<String> {
+        let container: String = node.attr("container").ok()?;
+        let name: String = node.attr("shared_name").ok()?;
+        let name = if name.is_empty() { node.name() } else { &name };
+        (name != Self::ANONYMOUS).then(|| format!("variable:{container}:{name}"))
+    }
+
+    pub fn behind(handle: &Tensor) -> Result<&Self> {
+        handle.item::<Object>()?.get()
+    }
+
+    pub fn version(&self) -> u64 {
+        self.0.version.load(Ordering::Acquire)
+    }
+
+    pub fn read(&self) -> Result<Tensor> {
+        let value = lock(&self.0.value).clone();
+        if value.dtype() == DType::INVALID {
+            bail!(
+                FailedPrecondition,
+                "the variable {:?} has no value: run its initializer, or load a SavedModel or a \
+                 frozen graph, which hold their weights",
+                self.0.name
+            );
+        }
+        Ok(value)
+    }
+
+    pub fn update(&self, update: &mut dyn Update) -> Result<()> {
+        let Shared { name, dtype, value, version } = &*self.0;
+        let mut value = lock(value);
+        version.fetch_add(1, Ordering::AcqRel);
+        let outcome = update.apply(&mut value);
+        let given = value.dtype();
+        if given != *dtype {
+            *value = Tensor::default();
+        }
+        outcome?;
+        let fits = given == *dtype || given == DType::INVALID;
+        ensure!(fits, "the variable {name:?} holds {dtype}, but was given {given}");
+        Ok(())
+    }
+}
