@@ -4,6 +4,7 @@
 mod array;
 mod define;
 mod dims;
+mod fused;
 mod image;
 mod linalg;
 mod lists;
@@ -26,6 +27,7 @@ fn register(registrar: &mut Registrar) -> Result<()> {
     linalg::register(registrar);
     random::register(registrar);
     image::register(registrar);
+    fused::register(registrar);
     Ok(())
 }
 
