@@ -1,0 +1,49 @@
+//! Tenon's graph passes, named as Grappler's are. `docs/optimizers.md` says what each does.
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod dependency;
+mod duplicates;
+mod einsum;
+mod folding;
+mod inlining;
+mod layout;
+mod loops;
+mod pruning;
+mod remapping;
+mod shapes;
+mod views;
+
+use tenon_abi::{Graph, Output, PassDef, Registrar, Result, export_plugin};
+use tenon_patterns::{Site, rewrite};
+
+type Pass = fn(&mut dyn Graph) -> Result<()>;
+type Rule = fn(&Site) -> Option<Output>;
+
+const BEFORE_PLACEMENT: [(&str, &str, Pass); 9] = [
+    ("function_optimization", "inlines calls, and branches on constants", inlining::run),
+    ("constant_folding", "computes constants and frozen variables once", folding::run),
+    ("dependency_optimization", "removes control edges that order nothing", dependency::run),
+    ("model_pruning", "removes nodes that only pass values on", pruning::run),
+    ("shape_optimization", "computes each dimension once, and merges reshapes", shapes::run),
+    ("arithmetic_optimization", "simplifies arithmetic", arithmetic::run),
+    ("layout", "moves to NHWC, and cancels transposes and padding", layout::run),
+    ("common_subgraph_elimination", "computes equal nodes once", duplicates::run),
+    ("loop_optimization", "moves work out of loops, and drops dead branches", loops::run),
+];
+
+fn register(registrar: &mut Registrar) -> Result<()> {
+    for (order, (name, summary, pass)) in (100..).step_by(100).zip(BEFORE_PLACEMENT) {
+        registrar.optimizer(PassDef::new(name, summary).order(order), pass);
+    }
+    let remapping = PassDef::new("remapping", "fuses ops where their device has the fused kernel");
+    registrar.optimizer(remapping.after_placement().order(500), remapping::run);
+    Ok(())
+}
+
+export_plugin!(register);
+
+/// One sweep, in which the first rule that fits a value rewrites it.
+fn apply_rules(graph: &mut dyn Graph, rules: &[Rule]) -> Result<()> {
+    rewrite(graph, |site| rules.iter().find_map(|rule| rule(site)))
+}

@@ -1,0 +1,239 @@
+//! Computes before a `While` loop what its body would compute in every step.
+//!
+//! A loop may take no step, so only what cannot fail is moved: `float32` arithmetic whose shapes
+//! are known to fit. The results reach the body as new loop variables.
+
+use std::collections::HashMap;
+
+use tenon_abi::{
+    DType, Dim, Function, FunctionRef, Graph, Node, NodeId, Output, PartialShape, Patch, Result,
+    Tensor, TensorInfo,
+};
+use tenon_patterns::is_control_flow;
+
+/// A value of the body that is the same in every step.
+#[derive(Clone)]
+struct Invariant {
+    /// The same value, outside the loop.
+    outside: Output,
+    info: TensorInfo,
+    /// Whether the body computes it, rather than being given it or folding it.
+    is_computed: bool,
+}
+
+struct Hoister<'a> {
+    graph: &'a dyn Graph,
+    body: &'a [Node],
+    patch: Patch,
+    invariants: HashMap<Output, Invariant>,
+}
+
+pub(super) fn hoist(graph: &mut dyn Graph, id: NodeId) -> Result<()> {
+    let Some(node) = graph.node(id).cloned() else { return Ok(()) };
+    let function = |attr| graph.function(node.attr::<FunctionRef>(attr)?.name());
+    // A loop that is wrong in any way stays, for the host to refuse with its own message.
+    let (Ok(cond), Ok(body)) = (function("cond"), function("body")) else { return Ok(()) };
+    if body.nodes().iter().any(is_control_flow) {
+        return Ok(());
+    }
+    let mut hoister =
+        Hoister { graph, body: body.nodes(), patch: graph.patch(), invariants: HashMap::new() };
+    hoister.find_invariants(node.inputs());
+    let (body, added) = hoister.new_body(node.inputs().len());
+    let mut patch = hoister.patch;
+    if added.is_empty() {
+        return Ok(());
+    }
+
+    let mut cond = cond;
+    let mut types: Vec<DType> = node.attr("T")?;
+    let mut shapes: Vec<PartialShape> = node.attr("output_shapes").unwrap_or_default();
+    let mut inputs = node.inputs().to_vec();
+    for (value, dtype) in added {
+        cond.add(marker("_Arg", &[], inputs.len(), dtype));
+        shapes.extend((!shapes.is_empty()).then(PartialShape::default));
+        types.push(dtype);
+        inputs.push(value);
+    }
+    let mut node =
+        node.with_inputs(inputs).with_attr("T", types).with_attr("output_shapes", shapes);
+    for (attr, function) in [("cond", cond), ("body", body)] {
+        let name = graph.define(node.attr::<FunctionRef>(attr)?.name(), function)?;
+        node.attrs.set(attr, FunctionRef::new(&name));
+    }
+    patch.update(id, node);
+    graph.apply(patch)
+}
+
+fn marker(op: &str, inputs: &[Output], index: usize, dtype: DType) -> Node {
+    Node::new(op, inputs).with_attr("index", index as i64).with_attr("T", dtype)
+}
+
+impl Hoister<'_> {
+    fn through_identities(&self, mut value: Output) -> Output {
+        while let ("Identity", &[input]) = (self.node(value).op(), self.node(value).inputs()) {
+            value = input;
+        }
+        value
+    }
+
+    fn node(&self, value: Output) -> &Node {
+        &self.body[value.node.index()]
+    }
+
+    fn find_invariants(&mut self, initial: &[Output]) {
+        for result in self.body.iter().filter(|node| node.op() == "_Retval") {
+            let source = self.through_identities(result.inputs()[0]);
+            let index = result.attr::<usize>("index").ok();
+            if self.node(source).op() == "_Arg"
+                && self.node(source).attr("index").ok() == index
+                && let Some(&outside) = index.and_then(|index| initial.get(index))
+            {
+                let info = self.graph.info(outside).clone();
+                self.invariants.insert(source, Invariant { outside, info, is_computed: false });
+            }
+        }
+        for (index, node) in self.body.iter().enumerate() {
+            if let Some(invariant) = self.invariant(node) {
+                self.invariants.insert(NodeId(index as u32).output(0), invariant);
+            }
+        }
+    }
+
+    /// Repeats a node outside the loop, if it can be. The host drops the copies that get no use.
+    fn invariant(&mut self, node: &Node) -> Option<Invariant> {
+        let inputs = node.inputs().iter().map(|input| self.invariants.get(input));
+        let inputs: Vec<&Invariant> = inputs.collect::<Option<_>>()?;
+        let constant = match (node.op(), &inputs[..]) {
+            ("Identity", [input]) if node.controls().is_empty() => return Some((*input).clone()),
+            ("Const", []) if node.controls().is_empty() => node.attr::<Tensor>("value").ok(),
+            ("ReadVariableOp", [handle]) => handle.info.held()?.constant().cloned(),
+            _ => None,
+        };
+        if let Some(constant) = constant {
+            let outside = self.patch.constant(constant.clone());
+            return Some(Invariant {
+                outside,
+                info: TensorInfo::of_constant(constant),
+                is_computed: false,
+            });
+        }
+        let infos: Vec<&TensorInfo> = inputs.iter().map(|input| &input.info).collect();
+        let dims = safe_result(node, &infos).filter(|_| node.controls().is_empty())?;
+        let copy = node.clone().with_inputs(inputs.iter().map(|input| input.outside));
+        let info = TensorInfo::new(DType::F32, dims.into_iter().collect());
+        Some(Invariant { outside: self.patch.add(copy), info, is_computed: true })
+    }
+
+    /// For `MatMul(list[i], weights)`, a list of that product for every step, made by one product.
+    fn projection(&mut self, node: &Node) -> Option<Output> {
+        let (&[item, weights], "MatMul") = (node.inputs(), node.op()) else { return None };
+        let read = self.node(self.through_identities(item));
+        let (&[list, ..], "TensorListGetItem") = (read.inputs(), read.op()) else { return None };
+        let (list, weights) = (self.invariants.get(&list)?, self.invariants.get(&weights)?);
+        let source =
+            self.graph.node(list.outside.node).filter(|n| n.op() == "TensorListFromTensor")?;
+        let steps = source.inputs()[0];
+        let info = self.graph.info(steps);
+        let step =
+            TensorInfo::new(info.dtype, info.shape.dims()?.get(1..)?.iter().copied().collect());
+        let width = safe_result(node, &[&step, &weights.info])?[1].value().unwrap_or(-1);
+        let is_plain = node.attr("transpose_a") != Ok(true) && node.controls().is_empty();
+        (is_plain && self.node(item).op() == read.op()).then_some(())?;
+
+        let product = Node::new("BatchMatMulV2", &[steps, weights.outside]).with_name(node.name());
+        let product =
+            self.patch.add(product.with_attr("adj_y", node.attr("transpose_b") == Ok(true)));
+        let shape = self.patch.constant(Tensor::vector(&[-1, i32::try_from(width).ok()?]));
+        Some(self.patch.add(Node::new("TensorListFromTensor", &[product, shape])))
+    }
+
+    /// The body that takes the hoisted values as arguments after its `count`, and those values.
+    fn new_body(&mut self, count: usize) -> (Function, Vec<(Output, DType)>) {
+        // What only other hoisted nodes read need not come back in.
+        let mut is_read = vec![false; self.body.len()];
+        let mut projections = HashMap::new();
+        for (index, node) in self.body.iter().enumerate().rev() {
+            let is_hoisted = self.computed(index).is_some();
+            let is_live = is_read[index] || matches!(node.op(), "_Retval" | "_Effects");
+            let projection = if is_live && !is_hoisted { self.projection(node) } else { None };
+            projections.extend(projection.map(|list| (index, list)));
+            let inputs =
+                &node.inputs()[..if projection.is_some() { 1 } else { node.inputs().len() }];
+            let sources = inputs.iter().map(|input| &input.node).chain(node.controls());
+            sources.filter(|_| is_live && !is_hoisted).for_each(|id| is_read[id.index()] = true);
+        }
+
+        let (mut body, mut added, mut moved) =
+            (Function::default(), Vec::new(), Vec::<NodeId>::new());
+        let mut pass_in = |body: &mut Function, value, dtype| {
+            let index = count + added.len();
+            let argument = body.add(marker("_Arg", &[], index, dtype));
+            body.add(marker("_Retval", &[argument.output(0)], index, dtype));
+            added.push((value, dtype));
+            argument
+        };
+        for (index, node) in self.body.iter().enumerate() {
+            let mut copy = node.clone();
+            copy.inputs_mut().iter_mut().for_each(|input| input.node = moved[input.node.index()]);
+            copy.controls_mut().iter_mut().for_each(|control| *control = moved[control.index()]);
+            if let Some(&list) = projections.get(&index) {
+                let list = pass_in(&mut body, list, DType::VARIANT).output(0);
+                let any_shape = body.add(Node::constant(Tensor::vector(&[-1, -1]))).output(0);
+                let read = &body.nodes()[copy.inputs()[0].node.index()];
+                copy = read.clone().with_name(node.name()).with_inputs([
+                    list,
+                    read.inputs()[1],
+                    any_shape,
+                ]);
+            }
+            moved.push(match self.computed(index).filter(|_| is_read[index]) {
+                Some(outside) => pass_in(&mut body, outside, DType::F32),
+                None => body.add(copy),
+            });
+        }
+        (body, added)
+    }
+
+    fn computed(&self, index: usize) -> Option<Output> {
+        let invariant = self.invariants.get(&NodeId(index as u32).output(0))?;
+        invariant.is_computed.then_some(invariant.outside)
+    }
+}
+
+/// The shape of a node's `float32` result, if the node cannot fail on such inputs.
+fn safe_result(node: &Node, inputs: &[&TensorInfo]) -> Option<Vec<Dim>> {
+    let first = inputs.first().filter(|first| first.dtype == DType::F32)?.shape.dims()?;
+    let second = inputs.get(1).and_then(|second| second.shape.dims());
+    match node.op() {
+        "Neg" | "Abs" | "Square" | "Sqrt" | "Rsqrt" | "Reciprocal" | "Exp" | "Log" | "Erf"
+        | "Tanh" | "Sigmoid" | "Relu" | "Relu6" | "Softplus" | "Sin" | "Cos" => {
+            Some(first.to_vec())
+        }
+        "Add" | "AddV2" | "Sub" | "Mul" | "RealDiv" | "Maximum" | "Minimum" | "Pow" => {
+            let mut pair = [first, second?];
+            pair.sort_by_key(|dims| dims.len());
+            let mut dims = pair[1].to_vec();
+            for (dim, &other) in dims.iter_mut().rev().zip(pair[0].iter().rev()) {
+                *dim = if dim.value() == Some(1) { other } else { *dim };
+                (other == *dim || other.value() == Some(1)).then_some(())?;
+            }
+            Some(dims)
+        }
+        "MatMul" => {
+            let matrix = |dims: &[Dim], flag| {
+                let &[rows, columns] = dims else { return None };
+                Some(if node.attr(flag) == Ok(true) { [columns, rows] } else { [rows, columns] })
+            };
+            let ([rows, depth], [other, columns]) =
+                (matrix(first, "transpose_a")?, matrix(second?, "transpose_b")?);
+            (depth == other).then(|| vec![rows, columns])
+        }
+        "Transpose" => {
+            let order = inputs.get(1)?.values().filter(|order| order.len() == first.len())?;
+            (0..order.len()).all(|axis| order.contains(&axis.into())).then_some(())?;
+            order.iter().map(|axis| Some(first[axis.size()?])).collect()
+        }
+        _ => None,
+    }
+}
