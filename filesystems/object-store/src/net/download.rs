@@ -1,5 +1,5 @@
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tenon_abi::{Buffer, Code, Progress, Reader, Result, Status, bail, status};
@@ -82,10 +82,12 @@ impl Download {
         let step = bytes.len().div_ceil(ranges).max(1);
         let mut repairs = 0;
         loop {
-            let done = AtomicU64::new(0);
+            // The lock keeps the reports in order.
+            let done = Mutex::new(0);
             let report = |count: usize| {
-                let done = done.fetch_add(count as u64, Ordering::Relaxed) + count as u64;
-                progress.inspect(|progress| progress.advance(&self.uri, done, self.object.size));
+                let mut done = lock(&done);
+                *done += count as u64;
+                progress.inspect(|progress| progress.advance(&self.uri, *done, self.object.size));
             };
             let sums = in_parallel(bytes.chunks_mut(step).enumerate(), &|(index, range)| {
                 Ok((self.fetch_summed((index * step) as u64, range, &report)?, range.len()))
