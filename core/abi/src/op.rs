@@ -1,9 +1,11 @@
-//! Ops: their signatures, shape functions and expansions.
+//! Ops: their signatures, shape functions, expansions and gradients.
 
 use abi_stable::StableAbi;
 use abi_stable::std_types::RString;
 
-use crate::{Dim, DimOp, FromAttr, Node, Output, PartialShape, Patch, Result, Symbols, TensorInfo};
+use crate::{
+    Dim, DimOp, FromAttr, Gradient, Node, Output, PartialShape, Patch, Result, Symbols, TensorInfo,
+};
 
 /// What running an op does besides computing its outputs.
 #[repr(u8)]
@@ -52,11 +54,23 @@ interface! {
             inputs: &[&TensorInfo],
             patch: &mut Patch,
         ) -> Result<Vec<Output>>;
+
+        /// Adds to `patch` nodes that take the gradients for a node's outputs to those for its
+        /// inputs. It is `Unimplemented` for an op that has no gradient function.
+        fn gradient(
+            &self,
+            node: &Node,
+            inputs: &[&TensorInfo],
+            outputs: &[Output],
+            incoming: &[Output],
+            patch: &mut Patch,
+        ) -> Result<Vec<Option<Output>>>;
     }
 }
 
 type ShapeFunction = Box<dyn Fn(&mut Infer) -> Result<()> + Send + Sync>;
 type Expansion = Box<dyn Fn(&mut Expand) -> Result<Vec<Output>> + Send + Sync>;
+type GradientFunction = Box<dyn Fn(&Gradient) -> Result<Vec<Option<Output>>> + Send + Sync>;
 
 /// An op, written in the notation of TensorFlow's `REGISTER_OP`.
 ///
@@ -78,6 +92,7 @@ pub struct Op {
     pub(crate) def: OpDef,
     shape: Option<ShapeFunction>,
     expansion: Option<Expansion>,
+    gradient: Option<GradientFunction>,
 }
 
 impl Op {
@@ -85,7 +100,7 @@ impl Op {
     pub fn new(signature: &str) -> Self {
         let (signature, attrs) = (signature.into(), RString::new());
         let def = OpDef { signature, attrs, effect: Effect::Pure, expands: false };
-        Self { def, shape: None, expansion: None }
+        Self { def, shape: None, expansion: None, gradient: None }
     }
 
     /// Adds attributes, separated by semicolons.
@@ -121,6 +136,20 @@ impl Op {
         self.def.expands = true;
         Self { expansion: Some(Box::new(expand)), ..self }
     }
+
+    /// Sets the gradient function. An op with an expansion can do without.
+    pub fn gradient(
+        self,
+        gradient: impl Fn(&Gradient) -> Result<Vec<Option<Output>>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { gradient: Some(Box::new(gradient)), ..self }
+    }
+
+    /// Declares that no gradient flows through it. Without this or a gradient function, asking for
+    /// one is an error. An op whose outputs are all integers, bools or strings needs neither.
+    pub fn not_differentiable(self) -> Self {
+        self.gradient(|_| Ok(Vec::new()))
+    }
 }
 
 impl OpRules for Op {
@@ -145,6 +174,20 @@ impl OpRules for Op {
             Some(expand) => expand(&mut Expand { node, inputs, patch }),
             None => bail!(Unimplemented, "{} has no expansion", node.op()),
         }
+    }
+
+    fn gradient(
+        &self,
+        node: &Node,
+        inputs: &[&TensorInfo],
+        outputs: &[Output],
+        incoming: &[Output],
+        patch: &mut Patch,
+    ) -> Result<Vec<Option<Output>>> {
+        let Some(gradient) = &self.gradient else {
+            bail!(Unimplemented, "the op {} has no gradient function", node.op());
+        };
+        gradient(&Gradient { node, inputs, outputs, incoming, patch: patch.into() })
     }
 }
 

@@ -26,9 +26,10 @@ use once_cell::sync::OnceCell;
 use tenon_abi::FileSystem;
 use tenon_formats::npy;
 // Naming a plugin's crate is what links it in.
-use {tenon_cpu as _, tenon_data as _, tenon_local as _, tenon_ops as _, tenon_ram as _};
+use {tenon_cpu as _, tenon_data as _, tenon_ops as _, tenon_optimizers as _};
 #[cfg(feature = "network")]
 use {tenon_gcs as _, tenon_http as _};
+use {tenon_local as _, tenon_ram as _};
 
 pub use tenon_abi::{
     Bytes, Code, Complex32, Complex64, DType, Dim, Element, Node, PartialShape, Result, Status,

@@ -6,6 +6,7 @@ mod parse;
 use tenon_abi::{Attr, DType, Effect, OpRules};
 
 /// A registered op.
+#[non_exhaustive]
 pub struct OpSchema {
     /// Its name.
     pub name: String,
@@ -21,7 +22,8 @@ pub struct OpSchema {
     pub effect: Effect,
     /// Whether it can be written in other ops.
     pub expands: bool,
-    pub(crate) rules: Box<dyn OpRules>,
+    /// Its shape function, expansion and gradient.
+    pub rules: Box<dyn OpRules>,
 }
 
 /// An input or output of an op, which may stand for several tensors.
