@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tenon_abi::{Result, Status};
 use tenon_object_store::net::{
-    Attempt, Client, Env, Request, Response, escape, form, garbled, parse_time,
+    Attempt, Client, Env, Request, Response, escape, form, garbled, parse_time, with_scheme,
 };
 use tenon_object_store::{Crc, Location, Object};
 
@@ -23,10 +23,9 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(env: &Env) -> Result<Self> {
-        let emulator = env.get("STORAGE_EMULATOR_HOST").map(|host| {
-            let host = host.trim_end_matches('/').trim_end_matches("/storage/v1");
-            if host.contains("://") { host.to_owned() } else { format!("http://{host}") }
-        });
+        let emulator = env
+            .get("STORAGE_EMULATOR_HOST")
+            .map(|host| with_scheme(host, "http").trim_end_matches("/storage/v1").to_owned());
         Ok(Self {
             client: Arc::new(Client::new(env, None, json::explain)?),
             credentials: Credentials::find(env, emulator.is_some())?,

@@ -1,16 +1,17 @@
 //! Addressing buckets, and sending them signed requests.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use dashmap::DashMap;
 use tenon_abi::{Result, ensure};
-use tenon_object_store::net::{Attempt, Client, Env, Response, escape, form, garbled, parse_time};
+use tenon_object_store::net::aws::Unsigned;
+use tenon_object_store::net::{
+    Attempt, Client, Env, Request, Response, escape, form, garbled, parse_time, with_scheme,
+};
 use tenon_object_store::{Crc, Location, Object};
 
 use crate::credentials::Credentials;
 use crate::profile::Profile;
-use crate::sign::Unsigned;
 use crate::xml;
 
 /// One call of the protocol.
@@ -51,7 +52,7 @@ impl Api {
         Ok(Self {
             client: Arc::new(Client::new(env, env.get("AWS_CA_BUNDLE"), xml::explain)?),
             credentials: Credentials::find(env, &profile, region)?,
-            endpoint: endpoint.or(profile.get("endpoint_url")).map(Into::into),
+            endpoint: endpoint.or(profile.get("endpoint_url")).map(|url| with_scheme(url, "https")),
             region: region.to_owned(),
             regions: DashMap::new(),
         })
@@ -73,19 +74,30 @@ impl Api {
 
     fn send_to(&self, region: &str, call: Call) -> Attempt<Response> {
         let Call { method, at, headers, body, .. } = call;
-        let base = self.bucket_url(region, at.bucket);
-        let (scheme, rest) = base.split_once("://").unwrap_or(("https", &base));
-        let (host, folder) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let path = match (folder, at.key) {
-            (folder, "") if !folder.is_empty() => folder.to_owned(),
-            (folder, key) => format!("{folder}/{}", escape_key(key)),
+        let mut url = self.bucket_url(region, at.bucket);
+        if !at.key.is_empty() {
+            url = format!("{url}/{}", escape_key(at.key));
+        }
+        if !call.query.is_empty() {
+            let mut query = call.query.to_vec();
+            query.sort_unstable();
+            url = format!("{url}?{}", form(&query));
+        }
+        let request = Request::new(method, &url).body(body);
+        let request = match self.credentials.keys(&self.client)? {
+            Some(keys) => {
+                let signed = keys.sign(&Unsigned {
+                    service: "s3",
+                    region,
+                    method,
+                    url: &url,
+                    headers,
+                    body,
+                });
+                request.headers(signed).hiding(keys.session_token.as_deref().unwrap_or_default())
+            }
+            None => request.headers(headers.iter().copied()),
         };
-        let mut query = call.query.to_vec();
-        query.sort_unstable();
-        let unsigned =
-            Unsigned { method, scheme, host, path: &path, query: &form(&query), headers, body };
-        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let request = unsigned.sign(self.credentials.keys(&self.client)?.as_ref(), region, &now);
         self.client.send(if call.is_slow { request.slow() } else { request })
     }
 
@@ -94,7 +106,7 @@ impl Api {
         // Amazon's certificates cover one plain name before the region's.
         let is_host_name = !bucket.contains(|c: char| "._".contains(c) || c.is_ascii_uppercase());
         match &self.endpoint {
-            Some(endpoint) => format!("{}/{bucket}", endpoint.trim_end_matches('/')),
+            Some(endpoint) => format!("{endpoint}/{bucket}"),
             None if is_host_name => format!("https://{bucket}.s3.{region}.{domain}"),
             None => format!("https://s3.{region}.{domain}/{bucket}"),
         }

@@ -4,20 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use tenon_abi::{Code, Result, Status};
-use tenon_object_store::net::{Attempt, Client, Env, Expiring, Request, Response, form, garbled};
+use tenon_object_store::net::aws::Keys;
+use tenon_object_store::net::{Attempt, Client, Env, Expiring, Request, Response, form};
 
 use crate::profile::Profile;
 use crate::xml;
 
 /// How long to go without keys before asking again for a metadata server.
 const ANONYMOUS_SPELL: Duration = Duration::from_secs(600);
-
-#[derive(Clone)]
-pub(crate) struct Keys {
-    pub id: String,
-    pub secret: String,
-    pub session_token: Option<String>,
-}
 
 /// Keys and how long they last.
 type Grant = (Keys, Duration);
@@ -39,7 +33,7 @@ pub(crate) struct Credentials {
 impl Credentials {
     pub(crate) fn find(env: &Env, profile: &Profile, region: &str) -> Result<Self> {
         let variable = |name: &str| env.get(name).map(str::to_owned);
-        let source = if let Some(keys) = fixed_keys(|name| env.get(&name.to_uppercase()))? {
+        let source = if let Some(keys) = Keys::from_settings(|name| env.get(name))? {
             Source::Fixed(keys)
         } else if let (Some(role), Some(token_file)) =
             (variable("AWS_ROLE_ARN"), variable("AWS_WEB_IDENTITY_TOKEN_FILE"))
@@ -112,23 +106,10 @@ impl Source {
     }
 }
 
-fn fixed_keys<'a>(setting: impl Fn(&str) -> Option<&'a str>) -> Result<Option<Keys>> {
-    let session_token = setting("aws_session_token").map(str::to_owned);
-    match (setting("aws_access_key_id"), setting("aws_secret_access_key")) {
-        (Some(id), Some(secret)) => {
-            Ok(Some(Keys { id: id.into(), secret: secret.into(), session_token }))
-        }
-        (None, None) => Ok(None),
-        _ => {
-            Err(unusable("set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither".into()))
-        }
-    }
-}
-
 fn profile_keys(profile: &Profile) -> Result<Option<Keys>> {
     let indirect = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
     match indirect.into_iter().find(|key| profile.get(key).is_some()) {
-        None => fixed_keys(|name| profile.get(name)),
+        None => Keys::from_settings(|name| profile.get(&name.to_lowercase())),
         Some(key) => Err(unusable(format!(
             "the AWS profile uses {key}, which is not supported; \
              `aws configure export-credentials --format env` gives keys for it"
@@ -162,10 +143,7 @@ fn json_keys(response: Response) -> Attempt<Option<Grant>> {
 }
 
 fn temporary_keys<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Attempt<Option<Grant>> {
-    let required = |name| field(name).map(str::to_owned).ok_or_else(|| garbled("incomplete keys"));
-    let session_token = field("SessionToken").or(field("Token")).map(str::to_owned);
-    let keys =
-        Keys { id: required("AccessKeyId")?, secret: required("SecretAccessKey")?, session_token };
+    let keys = Keys::from_answer(&field)?;
     let end = field("Expiration").and_then(|time| humantime::parse_rfc3339_weak(time).ok());
     let lifetime = end.and_then(|end| end.duration_since(SystemTime::now()).ok());
     Ok(Some((keys, lifetime.unwrap_or(ANONYMOUS_SPELL))))

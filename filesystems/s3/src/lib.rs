@@ -5,7 +5,6 @@
 mod api;
 mod credentials;
 mod profile;
-mod sign;
 mod store;
 mod upload;
 mod xml;

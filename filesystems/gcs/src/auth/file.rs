@@ -10,9 +10,9 @@ use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tenon_abi::{Code, Result, Status};
-use tenon_object_store::net::{Client, Request, form};
+use tenon_object_store::net::{Client, Env, Request, form};
 
-use super::{Grant, oauth_grant};
+use super::{Grant, aws, oauth_grant};
 use crate::json;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -22,13 +22,14 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 pub(super) struct CredentialFile {
     path: PathBuf,
     content: Value,
+    env: Env,
 }
 
 impl CredentialFile {
-    pub(super) fn read(path: PathBuf) -> Result<Self> {
+    pub(super) fn read(path: PathBuf, env: &Env) -> Result<Self> {
         let content = std::fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         match content {
-            Ok(content) => Ok(Self { path, content }),
+            Ok(content) => Ok(Self { path, content, env: env.clone() }),
             Err(error) => {
                 Err(unusable(format!("cannot read the credentials in {}: {error}", path.display())))
             }
@@ -40,7 +41,7 @@ impl CredentialFile {
     }
 
     pub(super) fn grant(&self, client: &Client) -> Result<Grant> {
-        grant(client, &self.content).map_err(|error| {
+        grant(client, &self.env, &self.content).map_err(|error| {
             // A token service's 400 or 404 must not read as a bad name or a missing object.
             let code = match error.code() {
                 code @ (Code::Unavailable | Code::DeadlineExceeded | Code::ResourceExhausted) => {
@@ -54,7 +55,7 @@ impl CredentialFile {
     }
 }
 
-fn grant(client: &Client, file: &Value) -> Result<Grant> {
+fn grant(client: &Client, env: &Env, file: &Value) -> Result<Grant> {
     let token_url = file["token_uri"].as_str().unwrap_or(TOKEN_URL);
     let own = match field(file, "type")? {
         "service_account" => {
@@ -71,8 +72,8 @@ fn grant(client: &Client, file: &Value) -> Result<Grant> {
                 ("refresh_token", field(file, "refresh_token")?),
             ],
         )?,
-        "external_account" => federate(client, file)?,
-        "impersonated_service_account" => grant(client, &file["source_credentials"])?,
+        "external_account" => federate(client, env, file)?,
+        "impersonated_service_account" => grant(client, env, &file["source_credentials"])?,
         other => return Err(unusable(format!("credentials of type {other:?} are not supported"))),
     };
     match file["service_account_impersonation_url"].as_str() {
@@ -125,8 +126,12 @@ fn signed_assertion(file: &Value, audience: &str) -> Result<String> {
 }
 
 /// Trades another identity provider's token for Google's.
-fn federate(client: &Client, file: &Value) -> Result<Grant> {
-    let subject = subject_token(client, &file["credential_source"])?;
+fn federate(client: &Client, env: &Env, file: &Value) -> Result<Grant> {
+    let source = &file["credential_source"];
+    let subject = match source["environment_id"].as_str() {
+        Some("aws1") => aws::subject_token(client, env, source, field(file, "audience")?)?,
+        _ => subject_token(client, source)?,
+    };
     let options = file["workforce_pool_user_project"]
         .as_str()
         .map(|project| json!({"userProject": project}).to_string());
@@ -154,7 +159,7 @@ fn subject_token(client: &Client, source: &Value) -> Result<String> {
             client.send(request)?.accept()?.document()
         })?,
         _ => {
-            let message = "only a \"credential_source\" with a \"file\" or a \"url\" is supported";
+            let message = "only a \"credential_source\" that is a file, a URL or AWS is supported";
             return Err(unusable(message.into()));
         }
     };
@@ -175,7 +180,7 @@ fn impersonate(client: &Client, url: &str, token: &str, delegates: &Value) -> Re
     })
 }
 
-fn field<'a>(document: &'a Value, name: &str) -> Result<&'a str> {
+pub(super) fn field<'a>(document: &'a Value, name: &str) -> Result<&'a str> {
     document[name].as_str().ok_or_else(|| unusable(format!("the field {name:?} is missing")))
 }
 

@@ -1,5 +1,6 @@
 //! Application Default Credentials: where they are found, and the tokens that they give.
 
+mod aws;
 mod file;
 
 use std::path::PathBuf;
@@ -40,7 +41,7 @@ impl Credentials {
         let source = if let Some(token) = env.get("GOOGLE_AUTH_TOKEN_FOR_TESTING") {
             Source::Fixed(token.to_owned())
         } else if let Some(path) = credential_path(env, emulated) {
-            Source::File(CredentialFile::read(path)?)
+            Source::File(CredentialFile::read(path, env)?)
         } else {
             let host = env.get("GCE_METADATA_HOST").or((!emulated).then_some(METADATA_HOST));
             match host.filter(|_| !env.is_true("NO_GCE_CHECK")) {

@@ -7,7 +7,7 @@ use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey}
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tenon_abi::{Code, Result};
-use tenon_mock_server::{Fault, Reply, Request, Server};
+use tenon_mock_server::{Fault, Reply, Request, Server, decode};
 
 use crate::connect;
 use crate::fake::Fake;
@@ -20,6 +20,11 @@ fn token_service(lifetime: u32) -> Server {
     let count = AtomicUsize::new(0);
     Server::start(move |request| match &*request.path {
         "/subject" => Reply::new(200, r#"{"id_token": "from-url"}"#),
+        "/zone" => Reply::new(200, "eu-west-1b"),
+        "/roles" | "/session" => Reply::new(200, "name"),
+        "/roles/name" => {
+            Reply::new(200, r#"{"AccessKeyId": "id", "SecretAccessKey": "s", "Token": "t"}"#)
+        }
         "/impersonate" => Reply::new(200, r#"{"accessToken": "impersonated"}"#),
         _ => {
             let token = format!("token-{}", count.fetch_add(1, Ordering::Relaxed));
@@ -114,6 +119,36 @@ fn a_federated_identity_comes_from_a_file_or_a_url_and_may_impersonate() {
     assert_eq!(log[0].header("metadata"), Some("True"));
     assert_eq!(log[1].field("subject_token").unwrap(), "from-url");
     assert_eq!(bearers(&log[2..]), ["token-1"]);
+}
+
+#[test]
+fn a_workload_on_aws_presents_a_signed_request() {
+    let service = token_service(3600);
+    let file = json!({
+        "type": "external_account",
+        "audience": "//iam.example/pool",
+        "subject_token_type": "urn:ietf:params:aws:token-type:aws4_request",
+        "token_url": service.url("/sts"),
+        "credential_source": {
+            "environment_id": "aws1",
+            "region_url": service.url("/zone"),
+            "url": service.url("/roles"),
+            "imdsv2_session_token_url": service.url("/session"),
+            "regional_cred_verification_url": service.url("/{region}?Action=GetCallerIdentity"),
+        },
+    });
+    assert_eq!(bearers(&read_with_file(&file).unwrap()), ["token-0"; 2]);
+    let log = service.take_log();
+    assert!(
+        log[1..4].iter().all(|request| request.header("x-aws-ec2-metadata-token") == Some("name"))
+    );
+    let subject: Value =
+        serde_json::from_str(&decode(&log[4].field("subject_token").unwrap())).unwrap();
+    assert_eq!(subject["url"], service.url("/eu-west-1?Action=GetCallerIdentity"));
+    let signed = "/eu-west-1/sts/aws4_request, \
+                  SignedHeaders=host;x-amz-date;x-amz-security-token;x-goog-cloud-target-resource,";
+    assert_eq!(subject["headers"][4]["key"], "Authorization");
+    assert!(subject["headers"][4]["value"].as_str().unwrap().contains(signed), "{subject}");
 }
 
 #[test]

@@ -30,7 +30,13 @@ pub fn form(pairs: &[(&str, &str)]) -> String {
     pairs.collect::<Vec<_>>().join("&")
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// An endpoint as a user gave it, with `scheme` if it has none, and with no slash at the end.
+pub fn with_scheme(endpoint: &str, scheme: &str) -> String {
+    let endpoint = endpoint.trim_end_matches('/');
+    if endpoint.contains("://") { endpoint.to_owned() } else { format!("{scheme}://{endpoint}") }
+}
+
+#[derive(Clone, Copy)]
 enum Manner {
     Plain,
     Redirected,
@@ -59,6 +65,15 @@ impl<'a> Request<'a> {
     /// Adds a header.
     pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
         self.headers.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// Adds several headers.
+    pub fn headers(
+        mut self,
+        headers: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.headers.extend(headers.into_iter().map(|(name, value)| (name.into(), value.into())));
         self
     }
 

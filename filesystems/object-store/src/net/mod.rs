@@ -1,5 +1,6 @@
 //! What stores behind HTTP share.
 
+pub mod aws;
 mod blocks;
 mod client;
 mod crc;
@@ -14,7 +15,7 @@ mod spool;
 use std::time::SystemTime;
 
 pub use blocks::BlockCache;
-pub use client::{Client, Explain, Request, escape, form};
+pub use client::{Client, Explain, Request, escape, form, with_scheme};
 pub use crc::encode_crc;
 pub use download::{Download, replaced};
 pub use env::Env;
