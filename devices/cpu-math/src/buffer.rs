@@ -1,5 +1,6 @@
 //! Aligned memory for packed weights and scratch.
 
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
@@ -52,6 +53,22 @@ impl Buffer {
 impl Default for Buffer {
     fn default() -> Self {
         Buffer { storage: Storage::Heap(Vec::new()), start: 0, len: 0 }
+    }
+}
+
+/// Equal in every bit.
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().map(|x| x.to_bits()).eq(other.iter().map(|x| x.to_bits()))
+    }
+}
+
+impl Eq for Buffer {}
+
+/// Reads only a sample, which is enough to tell weights apart.
+impl Hash for Buffer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.iter().step_by((self.len / 32) | 1).for_each(|x| x.to_bits().hash(state));
     }
 }
 

@@ -6,7 +6,7 @@ use crate::OutOfMemory;
 use crate::buffer::checked_product;
 
 /// The taps of a filter or a pooling. Each pair is height, then width, and no entry is zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     /// How many taps there are.
     pub size: [usize; 2],

@@ -22,6 +22,7 @@ fn strip_width(isa: Isa) -> usize {
 }
 
 /// A depthwise filter, packed for convolving.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Depthwise {
     /// Taps by channels, in panels one strip wide, the last included.
     filter: PackedMatrix,

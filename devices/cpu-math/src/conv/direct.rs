@@ -10,6 +10,7 @@ use crate::{Cpu, Geometry, Matrix, OutOfMemory, PackedMatrix, Reduction, Window}
 /// The most columns that a spread filter has.
 const SPREAD_COLUMNS: usize = 32;
 
+#[derive(PartialEq, Eq, Hash)]
 pub(super) struct Direct {
     filter: PackedMatrix,
     /// For a long filter with too few output channels to fill the vectors: copies of it, each moved

@@ -25,12 +25,14 @@ pub enum Strategy {
     },
 }
 
+#[derive(PartialEq, Eq, Hash)]
 enum Algorithm {
     Direct(Direct),
     Winograd(Winograd),
 }
 
 /// A filter, packed for convolving.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Convolution {
     algorithm: Algorithm,
     /// For a filter of one input channel, whose groups are better served side by side.

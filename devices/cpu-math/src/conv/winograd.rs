@@ -40,6 +40,7 @@ pub(super) fn best_tile(
     }
 }
 
+#[derive(PartialEq, Eq, Hash)]
 pub(super) struct Winograd {
     /// One matrix for each point.
     pub(super) filter: PackedMatrix,

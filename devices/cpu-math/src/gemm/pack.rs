@@ -12,7 +12,7 @@ const TASK_COLUMNS: usize = 256;
 /// The rows that are packed across a task's columns before moving down.
 const PASS_ROWS: usize = 32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Order {
     /// Panels of columns, each row after row; the last is padded to whole vectors.
     Panels,
@@ -23,7 +23,7 @@ pub(crate) enum Order {
 }
 
 /// The shape and layout of a right operand.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Packing {
     pub(crate) isa: Isa,
     pub(crate) depth: usize,
@@ -146,6 +146,7 @@ pub(crate) struct Right {
 }
 
 /// The right operand of many products, packed once.
+#[derive(PartialEq, Eq, Hash)]
 pub struct PackedMatrix {
     buffer: Buffer,
     packing: Packing,

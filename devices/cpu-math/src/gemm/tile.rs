@@ -195,7 +195,6 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant bounds keep the sums in registers")]
     unsafe fn finish<V: Vector, const ROWS: usize, const VECTORS: usize>(
         &self,
         mut sums: [[V; VECTORS]; ROWS],

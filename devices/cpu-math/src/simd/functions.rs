@@ -63,7 +63,7 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
 #[inline(always)]
 fn exp_in_range<V: Vector>(x: V) -> V {
     // e^x = 2e^r * 2^(n-1), where x = n ln 2 + r. Unlike 2^n, 2^(n-1) is a float for n = 128.
-    const TWICE_EXP: [f32; 6] = [0.016580626, 0.08379586, 0.33335272, 0.999983, 1.9999994, 2.0];
+    const TWICE_EXP: [f32; 6] = [0.016580626, 0.08379586, 0.3333527, 0.999983, 1.9999994, 2.0];
     let rounder = V::splat(1.5 * INTEGERS + 126.0);
     let biased = x.mul_add(V::splat(LOG2_E), rounder);
     let n = biased - rounder;

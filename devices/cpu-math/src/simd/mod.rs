@@ -253,7 +253,7 @@ pub(crate) fn prefetch_far(address: *const u8) {
     let _ = address;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Backend {
     #[cfg(target_arch = "x86_64")]
     Avx512,
@@ -265,7 +265,7 @@ pub(crate) enum Backend {
 }
 
 /// An instruction set that this processor has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Isa(pub(crate) Backend);
 
 impl Isa {

@@ -6,8 +6,11 @@ use tenon_cpu_math::{Convolution, Depthwise, Epilogue, Expansion, Matrix, Strate
 use super::backend::setting;
 use super::def;
 use super::elementwise::{activation, broadcast_to};
+use super::interner::Interner;
 use super::layer::{Layer, pack_constant};
 use super::window::{Slides, four_dims, output_shape};
+
+static FILTERS: Interner<Filter<Convolution>> = Interner::new();
 
 pub(super) fn register(registrar: &mut Registrar) {
     for op in ["Conv2D", "_TenonConv2D"] {
@@ -20,6 +23,7 @@ pub(super) fn register(registrar: &mut Registrar) {
 }
 
 /// A packed filter, with the shape that it had.
+#[derive(PartialEq, Eq, Hash)]
 struct Filter<T> {
     packed: T,
     size: [usize; 2],
@@ -133,6 +137,7 @@ fn convolution(node: &mut Prepare) -> Result<impl Fn(&mut Call) -> Result<()> + 
         false => Strategy::Direct,
     };
     let constant = pack_constant(node, 1, |context, filter| conv.pack(context, filter, strategy))?;
+    let constant = constant.map(|filter| FILTERS.intern(filter));
     Ok(move |call: &mut Call| {
         let [input, filter] = call.take_inputs()?;
         match &constant {

@@ -1,6 +1,7 @@
 //! Matrix products.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use tenon_abi::{
     Call, Context, DType, MAX_RANK, Prepare, Registrar, Result, Shape, Tensor, bail, ensure,
@@ -8,7 +9,10 @@ use tenon_abi::{
 use tenon_cpu_math::{Matrix, PackedMatrix};
 
 use super::def;
+use super::interner::Interner;
 use super::layer::{Layer, pack_constant};
+
+static WEIGHTS: Interner<PackedMatrix> = Interner::new();
 
 pub(super) fn register(registrar: &mut Registrar) {
     for op in ["MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "_TenonDense"] {
@@ -29,7 +33,7 @@ struct Dense {
     ranks: [RangeInclusive<usize>; 2],
     /// Whether the operands' batch dimensions may differ.
     broadcasts: bool,
-    packed: Option<PackedMatrix>,
+    packed: Option<Arc<PackedMatrix>>,
 }
 
 impl Dense {
@@ -42,7 +46,8 @@ impl Dense {
         let (layer, broadcasts) = (Layer::of(node)?, node.node.op() != "BatchMatMul");
         let mut dense = Dense { layer, transposed, ranks, broadcasts, packed: None };
         if node.inputs[1].shape.rank() == Some(2) && dense.is_flat(node.inputs[0].shape.rank()) {
-            dense.packed = pack_constant(node, 1, |context, weights| dense.pack(context, weights))?;
+            let packed = pack_constant(node, 1, |context, weights| dense.pack(context, weights))?;
+            dense.packed = packed.map(|packed| WEIGHTS.intern(packed));
         }
         Ok(dense)
     }

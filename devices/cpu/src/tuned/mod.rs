@@ -7,6 +7,7 @@ mod backend;
 mod conv;
 mod dense;
 mod elementwise;
+mod interner;
 mod layer;
 mod reduce;
 mod window;
