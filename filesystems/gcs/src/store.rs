@@ -112,8 +112,13 @@ impl Store for Gcs {
         }
     }
 
-    fn delete(&self, at: Location) -> Result<()> {
-        let url = self.api.url("", &object_path(at), &[]);
-        self.api.client.retry(|| self.api.send(Request::new("DELETE", &url))?.accept().map(drop))
+    fn delete(&self, bucket: &str, object: &Object) -> Result<()> {
+        let path = object_path(Location { bucket, key: &object.key });
+        let url = self.api.url("", &path, &[("ifGenerationMatch", &object.version)]);
+        self.api.client.retry(|| match self.api.send(Request::new("DELETE", &url))? {
+            // Someone has replaced it, so this version is gone, and theirs must stay.
+            response if response.status() == 412 => Ok(()),
+            response => response.accept().map(drop),
+        })
     }
 }

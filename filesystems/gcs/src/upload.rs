@@ -113,7 +113,7 @@ impl Resumable {
     }
 
     /// Sends `chunk` until the service has all of it. After any failure, the service is first
-    /// asked how much it kept.
+    /// asked how much it kept. Each step that gains something has a deadline of its own.
     fn transmit(&mut self, chunk: &[u8], is_last: bool) -> Result<()> {
         let start = self.content.size;
         self.content.size += chunk.len() as u64;
@@ -123,16 +123,14 @@ impl Resumable {
         loop {
             let mut in_doubt = false;
             let advanced = self.api.client.retry(|| {
-                let mut from = kept;
-                if std::mem::replace(&mut in_doubt, true) {
-                    match self.exchange(&[], is_last)? {
-                        Some(held) if held < end => from = held,
-                        _ => return Ok(None),
-                    }
+                let is_retry = std::mem::replace(&mut in_doubt, true);
+                let mut held = if is_retry { self.exchange(&[], is_last)? } else { Some(kept) };
+                if held == Some(kept) {
+                    held = self.exchange(&chunk[(kept - start) as usize..], is_last)?;
                 }
-                let sent = from.checked_sub(start).ok_or_else(damaged)?;
-                match self.exchange(&chunk[sent as usize..], is_last)? {
-                    Some(held) if held <= from => Err(garbled("no receipt for the last chunk")),
+                match held {
+                    Some(held) if held < kept => Err(damaged().into()),
+                    Some(held) if held == kept => Err(garbled("no receipt for the last chunk")),
                     held => Ok(held.filter(|held| *held < end)),
                 }
             })?;

@@ -108,8 +108,9 @@ pub trait Store: Send + Sync + 'static {
     /// Copies `source`, which is in `bucket`, without its bytes leaving the store.
     fn copy(&self, bucket: &str, source: &Object, to: Location) -> Result<()>;
 
-    /// Deletes an object. If there is none, the result may be `NotFound`.
-    fn delete(&self, at: Location) -> Result<()>;
+    /// Deletes `object`, sparing any later version if the store can tell. If it is gone already,
+    /// the result may be `NotFound`.
+    fn delete(&self, bucket: &str, object: &Object) -> Result<()>;
 }
 
 /// A large object on its way. Nothing is visible until it is finished.

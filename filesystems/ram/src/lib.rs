@@ -100,8 +100,8 @@ impl Store for Ram {
         self.insert(to.key, self.get(&source.key)?.1, &Expect::Anything)
     }
 
-    fn delete(&self, at: Location) -> Result<()> {
-        self.contents().files.remove(at.key);
+    fn delete(&self, _: &str, object: &Object) -> Result<()> {
+        self.contents().files.remove(&object.key);
         Ok(())
     }
 }

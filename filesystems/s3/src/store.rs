@@ -74,8 +74,9 @@ impl Store for S3 {
         upload::copy(&self.api, bucket, source, to)
     }
 
-    fn delete(&self, at: Location) -> Result<()> {
-        self.api.client.retry(|| self.api.send(Call::new("DELETE", at))?.accept().map(drop))
+    fn delete(&self, bucket: &str, object: &Object) -> Result<()> {
+        let call = Call::new("DELETE", Location { bucket, key: &object.key });
+        self.api.client.retry(|| self.api.send(call)?.accept().map(drop))
     }
 }
 

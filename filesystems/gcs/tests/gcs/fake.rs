@@ -33,6 +33,7 @@ struct Bucket {
     counter: u64,
 }
 
+#[derive(Clone)]
 pub struct Fake {
     pub server: Server,
     bucket: Arc<Mutex<Bucket>>,
@@ -98,7 +99,9 @@ impl Bucket {
             ("GET", "", [key]) => ok(&self.find(key)?.resource),
             ("GET", "/download", [key]) => self.download(request, key),
             ("DELETE", "", [key]) => {
-                self.objects.remove(key).map(|_| Reply::new(204, "")).ok_or(error(404, "No object"))
+                self.find(key).and(self.check_generation(request, key))?;
+                self.objects.remove(key);
+                Ok(Reply::new(204, ""))
             }
             ("POST", "", [from, _, _, _, _, to]) => self.rewrite(request, from, to),
             ("POST", "/upload", []) => self.insert(request),

@@ -95,3 +95,15 @@ fn copies_and_renames_stay_on_the_server_and_survive_lost_answers() {
     assert_eq!(*fake.get("moved//b"), b"d//b");
     assert!(fake.server.take_log().iter().all(|request| request.path.starts_with("/storage/")));
 }
+
+#[test]
+fn a_rename_spares_a_version_that_it_did_not_copy() {
+    let fake = Fake::start();
+    fake.put("from", b"old");
+    let rival = fake.clone();
+    fake.server.sabotage(move |request| {
+        (request.method == "DELETE").then(|| rival.put("from", b"new")).and(None)
+    });
+    connect(&fake.server, &[]).rename("gs://bkt/from", "gs://bkt/to").unwrap();
+    assert_eq!([&fake.get("from")[..], &fake.get("to")[..]], [b"new", b"old"]);
+}

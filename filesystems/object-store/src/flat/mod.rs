@@ -48,6 +48,14 @@ impl<S: Store> Flat<S> {
         self.at(uri, |path| path.check_not_directory().map(|()| path))
     }
 
+    /// Returns the version that was copied.
+    fn copy_file(&self, from: &str, to: &str) -> Result<Object> {
+        let (bucket, object) = self.at(from, |path| Ok((path.at.bucket, path.file()?)))?;
+        let target = self.target(to)?;
+        let copied = target.store.copy(bucket, &object, target.at).map(|()| object);
+        copied.map_err(|error| error.context(format_args!("cannot copy {from} to {to}")))
+    }
+
     /// Moves every object under `from`. Nothing is deleted until all have been copied.
     fn move_directory(&self, from: &str, to: &str) -> Result<()> {
         let source = self.at(from, Ok)?;
@@ -69,7 +77,7 @@ impl<S: Store> Flat<S> {
                 target.store.copy(source.at.bucket, object, target.with_key(&key))
             })
         })?;
-        self.at(from, |path| for_each(&objects, &|object| path.delete(&object.key)))
+        self.at(from, |path| for_each(&objects, &|object| path.delete(object)))
     }
 }
 
@@ -127,7 +135,7 @@ impl<S: Store> FileSystem for Flat<S> {
     }
 
     fn delete_file(&self, uri: &str) -> Result<()> {
-        self.at(uri, |path| path.file().and_then(|_| path.delete(path.at.key)))
+        self.at(uri, |path| path.delete(&path.file()?))
     }
 
     fn delete_dir(&self, uri: &str) -> Result<()> {
@@ -140,10 +148,7 @@ impl<S: Store> FileSystem for Flat<S> {
     }
 
     fn copy(&self, from: &str, to: &str) -> Result<()> {
-        let (bucket, object) = self.at(from, |path| Ok((path.at.bucket, path.file()?)))?;
-        let target = self.target(to)?;
-        let copied = target.store.copy(bucket, &object, target.at);
-        copied.map_err(|error| error.context(format_args!("cannot copy {from} to {to}")))
+        self.copy_file(from, to).map(drop)
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -153,17 +158,14 @@ impl<S: Store> FileSystem for Flat<S> {
         if from == to {
             return Ok(());
         }
-        self.copy(from, to)?;
-        self.at(from, |path| path.delete(path.at.key))
+        let copied = self.copy_file(from, to)?;
+        self.at(from, |path| path.delete(&copied))
     }
 
     fn delete_tree(&self, uri: &str) -> Result<()> {
         self.at(uri, |path| match path.descendants()? {
-            objects if objects.is_empty() => path.stat().and_then(|stat| match stat.is_dir {
-                true => Ok(()),
-                false => path.delete(path.at.key),
-            }),
-            objects => for_each(&objects, &|object| path.delete(&object.key)),
+            objects if objects.is_empty() && !path.at.key.is_empty() => path.delete(&path.file()?),
+            objects => for_each(&objects, &|object| path.delete(object)),
         })
     }
 

@@ -166,12 +166,15 @@ impl<'a, S: Store> Path<'a, S> {
         if prefix.is_empty() {
             bail!(FailedPrecondition, "a bucket or a root cannot be deleted");
         }
-        if page.objects.is_empty() { self.check_not_file() } else { self.delete(&prefix) }
+        match page.objects.first() {
+            Some(marker) => self.delete(marker),
+            None => self.check_not_file(),
+        }
     }
 
     /// Deletes an object that was just seen. If it is gone, a retried request may have done that.
-    pub(super) fn delete(&self, key: &str) -> Result<()> {
-        unless_absent(self.store.delete(self.with_key(key))).map(drop)
+    pub(super) fn delete(&self, object: &Object) -> Result<()> {
+        unless_absent(self.store.delete(self.at.bucket, object)).map(drop)
     }
 }
 
