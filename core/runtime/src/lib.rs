@@ -39,7 +39,7 @@ pub use model::{Model, Outputs, Signature};
 pub use optimize::PassReport;
 pub use options::{Options, Passes};
 pub use plan::{NodeReport, NodeTiming};
-pub use plugins::{PluginInfo, Skipped, default_search_path, user_plugin_folder};
+pub use plugins::{PluginInfo, Skipped, default_search_path, plugin_names, user_plugin_folder};
 pub use registry::{KernelEntry, PassEntry, PlatformEntry};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use schema::{Arg, ArgType, AttrKind, AttrSchema, OpSchema};

@@ -63,6 +63,16 @@ pub fn default_search_path() -> Vec<PathBuf> {
     listed.chain(beside).chain(user_plugin_folder()).collect()
 }
 
+/// The names of the plugins in a shared library. This loads it, but registers nothing.
+pub fn plugin_names(path: &Path) -> Result<Vec<String>> {
+    let (_, headers) = library::open(path).map_err(|error| cannot_load(path, error))?;
+    Ok(headers.iter().map(|header| header.name().to_owned()).collect())
+}
+
+fn cannot_load(path: &Path, error: Status) -> Status {
+    error.context(format_args!("cannot load {}", path.display()))
+}
+
 impl Runtime {
     /// The plugins, in the order in which they were registered.
     pub fn plugins(&self) -> Vec<PluginInfo> {
@@ -96,8 +106,7 @@ impl Runtime {
             self.enter(if new.is_empty() { &headers } else { &new }, Some(&path))?;
             Ok(new.iter().map(|header| header.name().to_owned()).collect())
         };
-        load()
-            .map_err(|error: Status| error.context(format_args!("cannot load {}", path.display())))
+        load().map_err(|error| cannot_load(path, error))
     }
 
     pub(crate) fn discover(&self, folder: &Path) {
