@@ -4,6 +4,8 @@ use std::fmt;
 
 use tenon_abi::{Code, Result};
 
+use crate::isolation::Journal;
+
 /// How one check ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -30,19 +32,33 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Report {
     findings: Vec<Finding>,
+    /// In a child process, the way to its parent.
+    journal: Option<Journal>,
 }
 
 impl Report {
+    pub(crate) fn with_journal(journal: Journal) -> Self {
+        Self { findings: Vec::new(), journal: Some(journal) }
+    }
+
     /// Runs one check. `Ok` passes, [`Code::Unimplemented`] is "not supported", and any other
     /// error fails. No check may rely on an earlier one: after a crash, a new process goes on
     /// with the next.
     pub fn check(&mut self, subject: &str, check: &str, body: impl FnOnce() -> Result<()>) {
+        if self.journal.as_mut().is_some_and(|journal| !journal.begin(subject, check)) {
+            return;
+        }
         let outcome = match body() {
             Ok(()) => Outcome::Passed,
             Err(why) if why.code() == Code::Unimplemented => Outcome::NotSupported(why.to_string()),
             Err(why) => Outcome::Failed(why.to_string()),
         };
-        self.findings.push(Finding { subject: subject.into(), check: check.into(), outcome });
+        self.journal.iter().for_each(|journal| journal.end(&outcome));
+        self.add(Finding { subject: subject.into(), check: check.into(), outcome });
+    }
+
+    pub(crate) fn add(&mut self, finding: Finding) {
+        self.findings.push(finding);
     }
 
     /// Every finding.
@@ -63,6 +79,12 @@ impl Report {
     /// How many checks failed.
     pub fn failed(&self) -> usize {
         self.count(|outcome| matches!(outcome, Outcome::Failed(_)))
+    }
+
+    /// The three counts, in one line.
+    pub fn totals(&self) -> String {
+        let (passed, unsupported, failed) = (self.passed(), self.not_supported(), self.failed());
+        format!("{passed} passed, {unsupported} not supported, {failed} failed")
     }
 
     /// For a test: panics with the whole report if any check failed, or if none passed.
@@ -93,7 +115,12 @@ impl fmt::Display for Report {
         for finding in self.findings.iter().filter(|finding| finding.outcome != Outcome::Passed) {
             writeln!(f, "{finding}")?;
         }
-        let (passed, unsupported, failed) = (self.passed(), self.not_supported(), self.failed());
-        write!(f, "{passed} passed, {unsupported} not supported, {failed} failed")
+        f.write_str(&self.totals())
+    }
+}
+
+impl FromIterator<Finding> for Report {
+    fn from_iter<I: IntoIterator<Item = Finding>>(findings: I) -> Self {
+        Self { findings: findings.into_iter().collect(), journal: None }
     }
 }
