@@ -1,0 +1,79 @@
+//! The `tenon` command. docs/cli.md is its manual.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod draw;
+mod export;
+mod host;
+mod inputs;
+mod inspect;
+mod job;
+mod optimize;
+mod outputs;
+mod plugin;
+mod run;
+mod table;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tenon_abi::Result;
+use {
+    tenon_cpu as _, tenon_data as _, tenon_gcs as _, tenon_http as _, tenon_local as _,
+    tenon_ops as _, tenon_optimizers as _, tenon_ram as _,
+};
+
+/// Runs TensorFlow models, on devices, kernels, optimizers and filesystems that plugins bring
+#[derive(Parser)]
+#[command(name = "tenon", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    host: host::Host,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a model once
+    Run(run::Run),
+    /// Time a model, and each of its ops
+    Bench(bench::Bench),
+    /// Show a model's inputs, outputs and ops, or draw its graph
+    Inspect(inspect::Inspect),
+    /// Optimize a model, and write a frozen graph that TensorFlow runs too
+    Optimize(optimize::Optimize),
+    /// List the plugins, or all that one provides
+    Plugins(plugin::List),
+    /// Write, check, install or remove a plugin
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+}
+
+impl Cli {
+    fn execute(&self) -> Result<()> {
+        let runtime = || self.host.runtime();
+        match &self.command {
+            Command::Run(run) => run.execute(&runtime()?),
+            Command::Bench(bench) => bench.execute(&runtime()?),
+            Command::Inspect(inspect) => inspect.execute(&runtime()?),
+            Command::Optimize(optimize) => optimize.execute(&runtime()?),
+            Command::Plugins(list) => list.execute(&runtime()?),
+            Command::Plugin(command) => command.execute(&self.host),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    terminal::show_log(cli.host.verbose);
+    match cli.execute() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::say("error", error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! `tenon plugins`.
+
+use clap::Args;
+use serde_json::{Map, Value, json};
+use tenon_abi::{KernelDef, Result, bail};
+use tenon_runtime::{PluginInfo, Runtime, Setting};
+
+use crate::table::{printable, table};
+use crate::terminal::print;
+
+#[derive(Args)]
+pub struct List {
+    /// Show all that this plugin provides
+    name: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// What one plugin has registered, its schemes aside.
+pub struct Provided {
+    pub devices: Vec<String>,
+    pub ops: Vec<String>,
+    pub passes: Vec<String>,
+    kernels: Vec<KernelDef>,
+    settings: Vec<Setting>,
+}
+
+impl Provided {
+    pub fn by(runtime: &Runtime, plugin: &PluginInfo) -> Self {
+        macro_rules! its {
+            ($all:expr, |$entry:ident| $part:expr) => {
+                $all.iter().filter(|x| x.plugin == plugin.name).map(|$entry| $part).collect()
+            };
+        }
+        let mut settings = runtime.settings();
+        settings.retain(|setting| setting.name.starts_with(&format!("{}.", plugin.name)));
+        Self {
+            devices: its!(runtime.platforms(), |platform| platform.device_type.clone()),
+            ops: its!(runtime.ops(), |op| op.name.clone()),
+            passes: its!(runtime.passes(), |pass| pass.def.name.to_string()),
+            kernels: its!(runtime.kernels(), |kernel| kernel.def.clone()),
+            settings,
+        }
+    }
+
+    fn in_brief(&self, plugin: &PluginInfo) -> String {
+        let counts = [
+            (self.ops.len(), "op", "s"),
+            (self.kernels.len(), "kernel", "s"),
+            (self.passes.len(), "pass", "es"),
+        ];
+        let counts = counts
+            .into_iter()
+            .filter(|&(count, ..)| count > 0)
+            .map(|(count, noun, s)| format!("{count} {noun}{}", if count == 1 { "" } else { s }));
+        let devices = self.devices.iter().map(|device| format!("device {device}"));
+        let schemes = plugin.schemes.iter().map(|scheme| format!("{scheme}://"));
+        devices.chain(counts).chain(schemes).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl List {
+    pub fn execute(&self, runtime: &Runtime) -> Result<()> {
+        let (plugins, skipped) = (runtime.plugins(), runtime.skipped_plugins());
+        if let Some(name) = &self.name {
+            let Some(plugin) = plugins.iter().find(|plugin| plugin.name == *name) else {
+                let names: Vec<&str> = plugins.iter().map(|plugin| plugin.name.as_str()).collect();
+                bail!(
+                    NotFound,
+                    "there is no plugin {name:?}; the plugins are: {}",
+                    names.join(", ")
+                );
+            };
+            return print(if self.json {
+                to_json(runtime, plugin).to_string()
+            } else {
+                in_full(runtime, plugin)
+            });
+        }
+        if self.json {
+            let plugins: Vec<Value> =
+                plugins.iter().map(|plugin| to_json(runtime, plugin)).collect();
+            let skipped = skipped.iter().map(|skipped| {
+                json!({ "path": skipped.path.to_string_lossy(), "reason": skipped.reason.message() })
+            });
+            return print(json!({ "plugins": plugins, "skipped": Vec::from_iter(skipped) }));
+        }
+        let rows = plugins.iter().map(|plugin| {
+            let provides = Provided::by(runtime, plugin).in_brief(plugin);
+            [plugin.name.clone(), plugin.version.clone(), provides, origin(plugin)]
+        });
+        print(table(["plugin", "version", "provides", "from"], rows))?;
+        skipped.iter().try_for_each(|skipped| {
+            print(printable(&format!("skipped {}: {}", skipped.path.display(), skipped.reason)))
+        })
+    }
+}
+
+fn origin(plugin: &PluginInfo) -> String {
+    plugin.path.as_ref().map_or("linked in".into(), |path| path.display().to_string())
+}
+
+fn abi(plugin: &PluginInfo) -> String {
+    format!("{}.{}", plugin.abi_version.0, plugin.abi_version.1)
+}
+
+fn constraints(kernel: &KernelDef) -> String {
+    let each = kernel.constraints.iter().map(|limit| format!("{}={:?}", limit.attr, limit.types));
+    each.collect::<Vec<_>>().join(" ")
+}
+
+fn to_json(runtime: &Runtime, plugin: &PluginInfo) -> Value {
+    let provided = Provided::by(runtime, plugin);
+    let kernels = provided.kernels.iter().map(|kernel| {
+        let (op, device) = (kernel.op.as_str(), kernel.device_type.as_str());
+        json!({ "op": op, "device": device, "rank": kernel.rank, "types": constraints(kernel) })
+    });
+    let settings = provided.settings.iter().map(|Setting { name, summary, value, .. }| {
+        let text = format!("{value:?}");
+        let value = serde_json::from_str(&text).unwrap_or(json!(text));
+        (name.clone(), json!({ "summary": summary, "value": value }))
+    });
+    json!({
+        "name": plugin.name, "version": plugin.version, "description": plugin.description,
+        "abi": abi(plugin), "path": plugin.path.as_ref().map(|path| path.to_string_lossy()),
+        "devices": provided.devices, "ops": provided.ops, "kernels": Vec::from_iter(kernels),
+        "passes": provided.passes, "schemes": plugin.schemes, "settings": Map::from_iter(settings),
+    })
+}
+
+fn in_full(runtime: &Runtime, plugin: &PluginInfo) -> String {
+    let provided = Provided::by(runtime, plugin);
+    let mut devices = Vec::new();
+    for platform in runtime.platforms().iter().filter(|platform| platform.plugin == plugin.name) {
+        let opened = platform.devices();
+        let described = opened.and_then(|all| all.iter().map(|x| x.description()).collect());
+        let kind = &platform.device_type;
+        match described {
+            Ok::<Vec<String>, _>(all) if all.is_empty() => {
+                devices.push([kind.clone(), "none found".into()])
+            }
+            Ok(all) => {
+                devices.extend(all.into_iter().zip(0..).map(|(x, n)| [format!("{kind}:{n}"), x]))
+            }
+            Err(error) => devices.push([kind.clone(), error.to_string()]),
+        }
+    }
+    let passes =
+        runtime.passes().into_iter().filter(|pass| pass.plugin == plugin.name).map(|pass| {
+            let off = if pass.def.on_by_default { "" } else { " (off by default)" };
+            [pass.def.name.to_string(), format!("{}{off}", pass.def.summary)]
+        });
+    let kernels = provided.kernels.iter().map(|kernel| {
+        let line =
+            format!("on {}, rank {}  {}", kernel.device_type, kernel.rank, constraints(kernel));
+        [kernel.op.to_string(), line]
+    });
+    let settings =
+        provided.settings.iter().map(|x| [format!("{}={:?}", x.name, x.value), x.summary.clone()]);
+    let bare = |name: String| [name, String::new()];
+    let sections: [(&str, Vec<[String; 2]>); 6] = [
+        ("devices", devices),
+        ("filesystems", plugin.schemes.iter().map(|scheme| bare(format!("{scheme}://"))).collect()),
+        ("passes", passes.collect()),
+        ("settings", settings.collect()),
+        ("ops", provided.ops.iter().cloned().map(bare).collect()),
+        ("kernels", kernels.collect()),
+    ];
+    let PluginInfo { name, version, description, .. } = plugin;
+    let title = printable(&format!("{name} {version}: {description}"));
+    let mut parts = vec![format!("{title}\ntenon-abi {}, {}", abi(plugin), origin(plugin))];
+    for (title, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
+        let rows = rows.into_iter().map(|[name, rest]| [String::new(), name, rest]);
+        parts.push(format!("{title}\n{}", table([""; 3], rows)));
+    }
+    parts.join("\n\n")
+}

@@ -1,0 +1,57 @@
+//! Results on stdout, and diagnostics on stderr.
+
+use std::fmt::{self, Display};
+use std::io::{self, ErrorKind, Write};
+
+use tenon_abi::{Result, Status};
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+
+use crate::table::printable;
+
+/// Prints a result. It is no error if the reader has left, as `head` does.
+pub fn print(text: impl Display) -> Result<()> {
+    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Status::from(error).context("cannot write to standard output"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a diagnostic on one line.
+pub fn say(kind: &str, message: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "{kind}: {}", printable(&message.to_string()));
+}
+
+/// Shows the warnings of the runtime and of plugins, or all that they log.
+pub fn show_log(verbose: bool) {
+    let log = Log(if verbose { Level::DEBUG } else { Level::WARN });
+    // This fails only if there is a log already.
+    let _ = tracing::subscriber::set_global_default(log);
+}
+
+/// Events up to a level, with no spans.
+struct Log(Level);
+
+impl Subscriber for Log {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.is_event() && *metadata.level() <= self.0 && metadata.target().starts_with("tenon")
+    }
+
+    fn event(&self, event: &Event) {
+        let kind = if *event.metadata().level() <= Level::WARN { "warning" } else { "note" };
+        event.record(&mut |_: &Field, value: &dyn fmt::Debug| say(kind, format_args!("{value:?}")));
+    }
+
+    fn new_span(&self, _: &Attributes) -> Id {
+        Id::from_u64(1)
+    }
+
+    fn record(&self, _: &Id, _: &Record) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
