@@ -4,7 +4,14 @@ mod args;
 mod array;
 mod cell;
 mod copy;
+mod image;
+mod linalg;
 mod lists;
+mod math;
+mod nn;
+mod numeric;
+mod random;
+mod reduce;
 mod state;
 mod strided;
 mod tuned;
@@ -29,6 +36,12 @@ fn register(registrar: &mut Registrar) -> Result<()> {
     array::register(registrar);
     lists::register(registrar);
     state::register(registrar);
+    math::register(registrar);
+    reduce::register(registrar);
+    nn::register(registrar);
+    linalg::register(registrar);
+    random::register(registrar);
+    image::register(registrar);
     tuned::register(registrar);
     Ok(())
 }

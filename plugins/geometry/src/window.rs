@@ -83,9 +83,15 @@ impl Span {
 
     /// The taps of an output's window that are not padding, each with the position that it reads.
     #[inline]
-    pub fn sources(&self, output: usize) -> impl ExactSizeIterator<Item = (usize, usize)> + use<> {
+    pub fn sources(
+        &self,
+        output: usize,
+    ) -> impl ExactSizeIterator<Item = (usize, usize)> + Clone + use<> {
         let (start, before, dilation) = (output * self.stride, self.before, self.dilation);
-        let taps_below = |end: usize| end.saturating_sub(start).div_ceil(dilation);
+        let taps_below = |end: usize| match end.saturating_sub(start) {
+            distance if dilation == 1 => distance,
+            distance => distance.div_ceil(dilation),
+        };
         let taps = taps_below(before)..taps_below(before + self.input).min(self.taps);
         taps.map(move |tap| (tap, start + tap * dilation - before))
     }

@@ -40,7 +40,6 @@ pub fn register(registrar: &mut Registrar) {
             [FIELD, "output_idx_type: {int32, int64} = int32"] => lu;
         Qr "(input: T) -> (q: T, r: T)" [FULL, FIELD] => qr;
         Svd "(input: T) -> (s: T, u: T, v: T)" ["compute_uv: bool = true", FULL, FIELD] => svd;
-        SelfAdjointEigV2 "(input: T) -> (e: T, v: T)" ["compute_v: bool = true", FIELD] => eigen;
         MatrixInverse "(input: T) -> (output: T)" [ADJOINT, FIELD] => unchanged;
         MatrixDeterminant "(input: T) -> (output: T)" [FIELD] => determinant;
         LogMatrixDeterminant "(input: T) -> (sign: T, log_abs_determinant: T)"
@@ -122,14 +121,6 @@ fn svd(op: &mut Infer) -> Result<()> {
         set_batch(op, 2, batch, &[columns, if full { columns } else { rank }])?;
     }
     set_batch(op, 0, batch, &[rank])
-}
-
-fn eigen(op: &mut Infer) -> Result<()> {
-    let (batch, rows, _) = matrices(op, 0)?;
-    if op.attr("compute_v")? {
-        set_batch(op, 1, batch, &[rows, rows])?;
-    }
-    set_batch(op, 0, batch, &[rows])
 }
 
 fn determinant(op: &mut Infer) -> Result<()> {

@@ -1,0 +1,83 @@
+//! Roots, exponentials, trigonometry and special functions.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use tenon_abi::{Registrar, Result, Tensor, ensure};
+
+use super::{complex, special};
+use crate::numeric::elementary::{self, atan2, ln, ln_1p, other_leg, sin_cos};
+use crate::numeric::{Number, Ordered, table};
+
+pub fn register(registrar: &mut Registrar) {
+    table! { registrar, |inner| inner.costing(8);
+        "Sqrt" => { floats: |x| x.sqrt(), complex: |z| complex::sqrt(z) }
+        "Rsqrt" => { floats: |x| 1.0 / x.sqrt(), complex: |z| T::ONE.over(complex::sqrt(z)) }
+        "Exp" => { floats: |x| elementary::exp(x), complex: |z| z.exp() }
+        "Expm1" => { floats: |x| elementary::exp_m1(x), complex: |z| complex::exp_m1(z) }
+        "Log" => { floats: |x| ln(x), complex: |z| z.ln() }
+        "Log1p" => { floats: |x| ln_1p(x), complex: |z| complex::ln_1p(z) }
+        "Xlogy" => {
+            floats: |x, y| if x == 0.0 { 0.0 } else { x * ln(y) },
+            complex: |x, y| if x == T::ZERO { T::ZERO } else { x * y.ln() },
+        }
+        "Xlog1py" => {
+            floats: |x, y| if x == 0.0 { 0.0 } else { x * ln_1p(y) },
+            complex: |x, y| if x == T::ZERO { T::ZERO } else { x * complex::ln_1p(y) },
+        }
+        "Sigmoid" => {
+            floats: |x| elementary::sigmoid(x),
+            complex: |z| T::ONE.over(T::ONE + (-z).exp()),
+        }
+        "Sinh" => { floats: |x| elementary::sinh(x), complex: |z| z.sinh() }
+        "Cosh" => { floats: |x| elementary::cosh(x), complex: |z| z.cosh() }
+        "Tanh" => { floats: |x| elementary::tanh(x), complex: |z| complex::tanh(z) }
+        "Asin" => { floats: |x| atan2(x, other_leg(x)), complex: |z| complex::asin(z) }
+        "Acos" => { floats: |x| atan2(other_leg(x), x), complex: |z| complex::acos(z) }
+        "Atan" => { floats: |x| atan2(x, 1.0), complex: |z| complex::turned(z, complex::atanh) }
+        "Atan2" => { floats: |y, x| atan2(y, x) }
+        "Asinh" => {
+            floats: |x| elementary::asinh(x),
+            complex: |z| complex::turned(z, complex::asin),
+        }
+        "Acosh" => { floats: |x| elementary::acosh(x), complex: |z| complex::acosh(z) }
+        "Atanh" => { floats: |x| elementary::atanh(x), complex: |z| complex::atanh(z) }
+    }
+    table! { registrar, |inner| inner.or_where_nan(|x, _| x.sin()).costing(8);
+        "Sin" => { floats: |x| sin_cos(x).0, complex: |z| z.sin() }
+    }
+    table! { registrar, |inner| inner.or_where_nan(|x, _| x.cos()).costing(8);
+        "Cos" => { floats: |x| sin_cos(x).1, complex: |z| z.cos() }
+    }
+    table! { registrar, |inner| inner.or_where_nan(|x, _| x.tan()).costing(8);
+        "Tan" => {
+            floats: |x| sin_cos(x).0 / sin_cos(x).1,
+            complex: |z| complex::turned(z, complex::tanh),
+        }
+    }
+    table! { registrar, |inner| inner.costing(64);
+        "Erf" => { single: |x| libm::erff(x), double: |x| libm::erf(x) }
+        "Erfc" => { single: |x| libm::erfcf(x), double: |x| libm::erfc(x) }
+        "Ndtri" => { floats: |p| T::of(special::ndtri(p.double())) }
+        "Erfinv" => { floats: |x| T::of(special::ndtri((0.5 * x + 0.5).double()) * FRAC_1_SQRT_2) }
+        "Lgamma" => { single: |x| libm::lgammaf(x), double: |x| libm::lgamma(x) }
+        "Digamma" => { floats: |x| T::of(special::digamma(x.double())) }
+        "Polygamma" => { floats: |n, x| T::of(special::polygamma(n.double(), x.double())) }
+        "Zeta" => { floats: |x, q| T::of(special::zeta(x.double(), q.double())) }
+        "Igamma" => { floats: |a, x| T::of(special::gamma_tails(a.double(), x.double()).0) }
+        "Igammac" => { floats: |a, x| T::of(special::gamma_tails(a.double(), x.double()).1) }
+        "BesselI0e" => { floats: |x| T::of(special::scaled_bessel(0, x.double())) }
+        "BesselI1e" => { floats: |x| T::of(special::scaled_bessel(1, x.double())) }
+        "BesselI0" => { floats: |x| T::of(special::scaled_bessel(0, x.double())) * x.abs().exp() }
+        "BesselI1" => { floats: |x| T::of(special::scaled_bessel(1, x.double())) * x.abs().exp() }
+    }
+    table! { registrar, |inner| inner.costing(256).checking(one_shape_or_scalars);
+        "Betainc" => { floats: |a, b, x| T::of(special::beta(a.double(), b.double(), x.double())) }
+    }
+}
+
+fn one_shape_or_scalars(inputs: &[&Tensor]) -> Result<()> {
+    let mut shapes = inputs.iter().map(|input| input.shape()).filter(|shape| !shape.is_empty());
+    let first = shapes.next();
+    ensure!(shapes.all(|shape| Some(shape) == first), "the inputs must be scalars or of one shape");
+    Ok(())
+}

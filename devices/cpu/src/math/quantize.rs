@@ -1,0 +1,229 @@
+//! Rounding floats to the values that a quantized model could hold.
+
+use tenon_abi::{Prepare, Registrar, Result, Tensor, ensure};
+
+use crate::numeric::{
+    Compute, Cx, Real, compute, dims, dispatch, integer, kernels, rows, vectorised,
+};
+
+pub fn register(registrar: &mut Registrar) {
+    let forward =
+        "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel";
+    kernels(registrar, forward, |node| {
+        let quantizer = Quantizer::of(node)?;
+        compute(move |cx, [x, min, max]| Ok([quantizer.apply(cx, &x, &min, &max)?]))
+    });
+    let backward: Vec<String> = forward.split(' ').map(|op| format!("{op}Gradient")).collect();
+    kernels(registrar, &backward.join(" "), |node| {
+        let quantizer = Quantizer::of(node)?;
+        compute(move |_, inputs| quantizer.gradients(inputs))
+    });
+    let round_trips = "QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4";
+    kernels(registrar, round_trips, round_trip);
+}
+
+/// The attributes of a `FakeQuant` op.
+struct Quantizer {
+    /// The lowest and highest integers.
+    levels: [f32; 2],
+    /// The range, for the ops that have it as attributes.
+    range: Option<[f32; 2]>,
+    is_per_channel: bool,
+}
+
+/// Evenly spaced values, one of which is zero.
+#[derive(Clone, Copy)]
+struct Grid {
+    low: f32,
+    high: f32,
+    step: f32,
+    per_unit: f32,
+}
+
+impl Quantizer {
+    fn of(node: &Prepare) -> Result<Self> {
+        let bits: i64 = node.attr("num_bits")?;
+        ensure!((2..=16).contains(&bits), "num_bits must be between 2 and 16, not {bits}");
+        let lowest = if node.attr("narrow_range")? { 1.0 } else { 0.0 };
+        let range = node.attr("min").and_then(|min| Ok([min, node.attr("max")?])).ok();
+        ensure!(range.is_none_or(|[min, max]: [f32; 2]| min < max), "min must be below max");
+        let is_per_channel = node.node.op().contains("PerChannel");
+        Ok(Self { levels: [lowest, ((1 << bits) - 1) as f32], range, is_per_channel })
+    }
+
+    /// The grid of each channel. A range from zero to zero has none.
+    fn grids(&self, x: &Tensor, min: &Tensor, max: &Tensor) -> Result<Vec<Option<Grid>>> {
+        let [lowest, highest] = self.levels;
+        let grid = |min: f32, max: f32| {
+            let step = (max - min) / (highest - lowest);
+            let zero = (lowest - min / step).clamp(lowest, highest).round();
+            let (low, high) = ((lowest - zero) * step, (highest - zero) * step);
+            let per_unit = (highest - lowest) / (max - min);
+            (min != 0.0 || max != 0.0).then_some(Grid { low, high, step, per_unit })
+        };
+        if let Some([min, max]) = self.range {
+            return Ok(vec![grid(min, max)]);
+        }
+        ensure!(x.rank() > 0 || !self.is_per_channel, "a scalar has no channels");
+        let shape = &x.shape()[x.rank() - usize::from(self.is_per_channel)..];
+        ensure!(
+            min.shape() == shape && max.shape() == shape,
+            "min and max need the shape {shape:?}"
+        );
+        let ranges = min.as_slice::<f32>()?.iter().zip(max.as_slice::<f32>()?);
+        Ok(ranges.map(|(&min, &max)| grid(min, max)).collect())
+    }
+
+    fn apply(&self, cx: &Cx, x: &Tensor, min: &Tensor, max: &Tensor) -> Result<Tensor> {
+        let (grids, values) = (self.grids(x, min, max)?, x.as_slice::<f32>()?);
+        // TensorFlow divides in one of the three ops, and multiplies in the others.
+        let divides = self.range.is_none() && !self.is_per_channel;
+        let flat = Grid { low: 0.0, high: 0.0, step: 0.0, per_unit: 0.0 };
+        let width = 256_usize.next_multiple_of(grids.len().max(1));
+        let grids: Vec<Grid> =
+            grids.iter().cycle().take(width).map(|g| g.unwrap_or(flat)).collect();
+        let column = |field: fn(&Grid) -> f32| grids.iter().map(field).collect::<Vec<f32>>();
+        let (lows, highs) = (column(|grid| grid.low), column(|grid| grid.high));
+        let (steps, per_units) = (column(|grid| grid.step), column(|grid| grid.per_unit));
+        rows(cx, x.shape(), width, 4 * width, |row, to: &mut [f32]| {
+            let bounds = values[row * width..].iter().zip(lows.iter().zip(&highs));
+            let inputs = bounds.zip(steps.iter().zip(&per_units));
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (to, ((&x, (&low, &high)), (&step, &per_unit))) in to.iter_mut().zip(inputs)
+                    {
+                        let x = if x > high { high } else { x };
+                        let shifted = if x < low { low } else { x } - low;
+                        let level = if divides { shifted / step } else { shifted * per_unit };
+                        let level = (level - (-low * per_unit + 0.5).floor() + 0.5).floor();
+                        *to = if step == 0.0 { 0.0 } else { level * step };
+                    }
+                },
+            );
+        })
+    }
+
+    /// Gradients pass inside the range; outside it they go to the nearer bound.
+    fn gradients(&self, [mut passed, x, min, max]: [Tensor; 4]) -> Result<[Tensor; 3]> {
+        super::same_shapes(&[&passed, &x])?;
+        let grids = self.grids(&x, &min, &max)?;
+        let (mut below, mut above) = (vec![0.0; grids.len()], vec![0.0; grids.len()]);
+        let each = passed.as_mut_slice::<f32>()?.iter_mut().zip(x.as_slice::<f32>()?);
+        for ((gradient, &x), (channel, grid)) in each.zip(grids.iter().enumerate().cycle()) {
+            let Some(Grid { low, high, .. }) = *grid else { continue };
+            below[channel] += *gradient * f32::from(x < low);
+            above[channel] += *gradient * f32::from(x > high);
+            *gradient *= f32::from((x >= low) & (x <= high));
+        }
+        Ok([
+            passed,
+            Tensor::from_slice(min.shape(), &below)?,
+            Tensor::from_slice(min.shape(), &above)?,
+        ])
+    }
+}
+
+/// The attributes of a `QuantizeAndDequantize` op.
+struct RoundTrip {
+    is_signed: bool,
+    is_narrow: bool,
+    has_range: bool,
+    rounds_up: bool,
+    axis: Option<usize>,
+}
+
+fn round_trip(node: &Prepare) -> Result<Compute> {
+    let bits: Option<i64> = node.attr("num_bits").ok();
+    let trip = RoundTrip {
+        is_signed: node.attr("signed_input")?,
+        is_narrow: node.attr("narrow_range")?,
+        has_range: node.attr("range_given")?,
+        rounds_up: node.attr("round_mode").is_ok_and(|mode: String| mode == "HALF_UP"),
+        axis: if node.attr::<i64>("axis")? == -1 { None } else { Some(node.attr("axis")?) },
+    };
+    compute(move |cx, [x, min, max, given_bits]| {
+        let bits =
+            bits.map_or_else(|| integer("num_bits", &given_bits), |bits| Ok(bits as usize))?;
+        let limit = if trip.is_signed { 62 } else { 63 };
+        ensure!((1..limit).contains(&bits), "num_bits must be positive and below {limit}");
+        Ok([dispatch!(floats, x.dtype(), T => trip.apply::<T>(cx, &x, [&min, &max], bits))?])
+    })
+}
+
+impl RoundTrip {
+    fn apply<T: Real>(
+        &self,
+        cx: &Cx,
+        x: &Tensor,
+        given: [&Tensor; 2],
+        bits: usize,
+    ) -> Result<Tensor> {
+        let (channels, run) = match self.axis {
+            Some(axis) => {
+                ensure!(axis < x.rank(), "axis {axis} is out of range for rank {}", x.rank());
+                (x.shape()[axis], x.shape()[axis + 1..].iter().product())
+            }
+            None => (1, 1024),
+        };
+        if x.is_empty() {
+            return Ok(x.clone());
+        }
+        let values = x.as_slice::<T>()?;
+        let mut ranges = vec![(T::TOP, T::BOTTOM); channels];
+        if self.has_range {
+            for bound in given {
+                let fits = match self.axis {
+                    Some(_) => dims("a bound", bound)? == [channels],
+                    None => dims("a bound", bound)? == [0; 0],
+                };
+                ensure!(fits, "input_min and input_max must each have {channels} values");
+            }
+            let (mins, maxes) = (given[0].as_slice::<T>()?, given[1].as_slice::<T>()?);
+            ranges = mins.iter().copied().zip(maxes.iter().copied()).collect();
+            ensure!(
+                ranges.iter().all(|(min, max)| min <= max),
+                "input_min must not exceed input_max"
+            );
+        } else {
+            for (index, run) in values.chunks(run).enumerate() {
+                let range = &mut ranges[index % channels];
+                *range = run.iter().fold(*range, |(min, max), &x| (min.min(x), max.max(x)));
+            }
+        }
+        let scales: Vec<[T; 4]> = ranges.iter().map(|&range| self.scale(range, bits)).collect();
+        rows(cx, x.shape(), run, 4 * run, |row, to: &mut [T]| {
+            let [min, max, scale, inverse] = scales[row % channels];
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (to, &x) in to.iter_mut().zip(&values[row * run..]) {
+                        let x = if self.has_range { x.smaller(max).larger(min) } else { x } * scale;
+                        let level =
+                            if self.rounds_up { (x + T::of(0.5)).floor() } else { x.nearest() };
+                        *to = level * inverse;
+                    }
+                },
+            );
+        })
+    }
+
+    /// The range widened to the proportions of the integers', the scale and its inverse.
+    fn scale<T: Real>(&self, (min, max): (T, T), bits: usize) -> [T; 4] {
+        let count = 2_f64.powi(bits as i32);
+        let (lowest, highest) = match self.is_signed {
+            true => (T::of(f64::from(self.is_narrow) - count / 2.0), T::of(count / 2.0 - 1.0)),
+            false => (T::ZERO, T::of(count - 1.0)),
+        };
+        let fitting = |level: T, bound: T| match level * bound > T::ZERO {
+            true => level / bound,
+            false => T::max_value(),
+        };
+        let (from_min, from_max) = (fitting(lowest, min), fitting(highest, max));
+        if from_min < from_max {
+            [min, highest * (min / lowest), from_min, min / lowest]
+        } else {
+            [lowest * (max / highest), max, from_max, max / highest]
+        }
+    }
+}
