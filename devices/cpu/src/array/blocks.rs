@@ -1,7 +1,7 @@
 //! Moving blocks of an image into its batch or depth, and back.
 
 use tenon_abi::{Call, Context, Node, Registrar, Result, Shape, Tensor, bail, ensure};
-use tenon_geometry::Window;
+use tenon_geometry::{Padding, Window};
 
 use super::layout::pairs;
 use crate::args::{joined, plain, prepared, vector};
@@ -186,7 +186,11 @@ fn extract_patches(call: &mut Call, Patches { window, taps }: &Patches) -> Resul
     let mut view = View::of(x.shape());
     for (axis, span) in (1..).zip(&spans) {
         let stride = view.axes[axis].stride.wrapping_mul(span.dilation as isize);
-        view = view.step(axis, 0, span.output, span.stride as isize);
+        // Where windows leave gaps, TensorFlow centres them in a volume, though not in an image.
+        let centred = spans.len() == 3 && window.slides[0].padding == Padding::Same;
+        let covered = span.output.saturating_sub(1) * span.stride + span.taps;
+        let start = if centred { span.input.saturating_sub(covered) / 2 } else { 0 };
+        view = view.step(axis, start, span.output, span.stride as isize);
         view.axes.insert(spans.len() + axis, Axis { len: span.taps, stride });
     }
     call.set_output(0, read(&**call, &x, &view, &shape)?)

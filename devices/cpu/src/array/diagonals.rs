@@ -114,7 +114,7 @@ impl Band {
     }
 
     fn len(&self, k: i64) -> usize {
-        (self.rows as i64 + k.min(0)).min(self.columns as i64 - k.max(0)) as usize
+        (self.rows as i64 + k.min(0)).min(self.columns as i64 - k.max(0)).max(0) as usize
     }
 
     fn count(&self) -> usize {
@@ -204,5 +204,8 @@ fn matrix_diag(call: &mut Call, align: &Align) -> Result<()> {
     ensure!(fits, "the diagonals need matrices of at least {least:?}, not {sides:?}");
     let shape = joined(&[&given[..batch], &sides.map(|side| side as usize)]);
     let y = filled(&**call, &shape, &padding(rest.get(3), &diagonals)?)?;
-    set_band(call, y, &Band::new(&shape, (lower, upper))?, align, &diagonals)
+    // Diagonals that fall outside the matrices are dropped.
+    let [rows, columns] = sides.map(|side| side as usize);
+    let band = Band { batch: given[..batch].into(), rows, columns, lower, upper };
+    set_band(call, y, &band, align, &diagonals)
 }

@@ -25,6 +25,7 @@ pub fn register(registrar: &mut Registrar) {
         |node| node.attr("dtype"),
         |call, &dtype| {
             let [shape] = call.take_inputs()?;
+            vector("the shape", &shape)?;
             call.set_output(0, zeros(&**call, dtype, &shape_of(&shape)?)?)
         },
     );

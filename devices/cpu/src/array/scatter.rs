@@ -65,13 +65,15 @@ pub fn scatter_nd(
         [outer @ .., depth] => (outer, *depth),
         [] => bail!(InvalidArgument, "the indices cannot be a scalar"),
     };
-    if indices.is_empty() && updates.is_empty() && !shape.is_empty() {
-        return Ok(());
-    }
-    let fits = (1..=shape.len()).contains(&depth) && !target.is_empty();
+    let idle = indices.is_empty() && updates.is_empty();
+    let fits =
+        !shape.is_empty() && depth <= shape.len() && (idle || (depth > 0 && !target.is_empty()));
     ensure!(fits, "indices of shape {:?} cannot index {shape:?}", indices.shape());
     let expected = joined(&[outer, &shape[depth..]]);
     ensure!(*given == *expected, "updates must have the shape {expected:?}, not {given:?}");
+    if idle {
+        return Ok(());
+    }
     let positions = coordinates(indices, outer.iter().product(), &shape[..depth], policy)?;
     change_blocks(target, &positions, change, updates)
 }

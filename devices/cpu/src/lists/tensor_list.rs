@@ -274,6 +274,9 @@ fn concat(call: &mut Call, list: &List, shape: &PartialShape, lengths: &[i64]) -
         zeros(&**call, list.dtype, &joined(&[&[len], &definite(&row)?]))
     };
     let items: Vec<Tensor> = list.items.iter().enumerate().map(item).collect::<Result<_>>()?;
+    if let Some(item) = items.iter().find(|item| !shape.admits(item.shape())) {
+        bail!(InvalidArgument, "expected elements of {shape:?}, not {:?}", item.shape());
+    }
     set_joined(call, list.dtype, &row, &items)
 }
 

@@ -4,7 +4,7 @@ use tenon_abi::{Dim, Infer, Op, PartialShape, Result, ensure};
 use tenon_geometry::gather_axes;
 
 use crate::dims::{broadcast, merge_all, spelled};
-use crate::rules::{Rules, integer, known, set_values};
+use crate::rules::{Rules, common, integer, known, set_values};
 
 const POLICY: &str = "bad_indices_policy: string = ''";
 
@@ -109,6 +109,10 @@ fn stitch(op: &Infer) -> Result<Vec<Dim>> {
 }
 
 fn select(op: &Infer) -> Result<Vec<Dim>> {
+    // A scalar condition picks either input, whatever the other's shape.
+    if op.dims(0).is_none_or(<[Dim]>::is_empty) {
+        return known(common(known(op.dims(1))?, known(op.dims(2))?));
+    }
     match (op.dims(1), op.dims(2)) {
         (Some(then), Some(otherwise)) => merge_all(then, otherwise),
         (then, otherwise) => Ok(known(then.or(otherwise))?.to_vec()),

@@ -7,7 +7,7 @@ use crate::rules::{Rules, known};
 
 pub fn ops() -> Vec<Op> {
     let array = |signature: &str| Op::new(&format!("TensorArray{signature}")).stateful();
-    let write = |signature| array(signature).attrs("T: type").rule(|op| op.scalars());
+    let write = |signature| array(signature).attrs("T: type").rule(|op| op.same_shape_as(3));
     vec![
         array("V3(size: int32) -> (handle: resource, flow: float)")
             .attrs("dtype: type; element_shape: shape = unknown; dynamic_size: bool = false")

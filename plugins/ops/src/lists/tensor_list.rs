@@ -5,7 +5,7 @@
 use tenon_abi::{Dim, Infer, Op, PartialShape, Result, TensorInfo};
 
 use crate::dims::{merge_all, product};
-use crate::rules::{Rules, known};
+use crate::rules::{Rules, common, known};
 
 const ELEMENTS: &str = "element_dtype: type";
 const SHAPED: &str = "element_dtype: type; shape_type: {int32, int64}";
@@ -99,9 +99,7 @@ fn hold(op: &mut Infer, element: Option<Vec<Dim>>) -> Result<()> {
 
 /// Keeps what stays true of a list's elements once it has taken `item`.
 fn admit(op: &mut Infer, item: Option<&[Dim]>) -> Result<()> {
-    let pair = held(op).zip(item).filter(|(held, item)| held.len() == item.len());
-    let common = |(&old, &new): (&Dim, &Dim)| if old == new { old } else { Dim::UNKNOWN };
-    hold(op, pair.map(|(held, item)| held.iter().zip(item).map(common).collect()))
+    hold(op, held(op).zip(item).and_then(|(held, item)| common(held, item)))
 }
 
 fn stacked(op: &Infer, count: Dim, element_shape: usize) -> Result<Vec<Dim>> {
