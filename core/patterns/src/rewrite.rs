@@ -130,7 +130,12 @@ fn inherited_controls(
     let (mut pending, mut seen) = (site.node.inputs().to_vec(), Vec::new());
     while let Some(value) = pending.pop() {
         let is_covered = kept.binary_search(&value).is_ok() || seen.contains(&value.node);
-        if is_covered || !dependencies.needs(root, value.node) {
+        // What an absorbed node waited for, such as an assertion with a better message, comes first.
+        let is_absorbed = !kept.is_empty()
+            && seen.len() < SEARCH_LIMIT / 2
+            && site.is_used_once(value)
+            && dependencies.follows_action(value.node);
+        if is_covered || !(is_absorbed || dependencies.needs(root, value.node)) {
             continue;
         }
         let node = &site.graph[value.node];

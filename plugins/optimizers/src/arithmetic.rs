@@ -3,10 +3,10 @@
 use tenon_abi::{DType, Dim, Graph, Output, Result};
 use tenon_patterns::Site;
 
-use crate::{einsum, folding};
+use crate::einsum;
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
-    let rules = [neutral, idle, twice, negated, small_power, einsum::lower, folding::fold];
+    let rules = [neutral, idle, twice, negated, small_power, einsum::lower];
     crate::apply_rules(graph, &rules)
 }
 

@@ -16,17 +16,12 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     rewrite(graph, |site| folder.fold(site).or_else(|| frozen_gather(site)))
 }
 
-/// Folds one value, for passes whose rules leave constant nodes behind.
-pub(crate) fn fold(site: &Site) -> Option<Output> {
-    Folder::default().fold(site)
-}
-
 /// Remembers the last node evaluated, whose other outputs are asked for next.
 #[derive(Default)]
-struct Folder(Option<(NodeId, Vec<Tensor>)>);
+pub(crate) struct Folder(Option<(NodeId, Vec<Tensor>)>);
 
 impl Folder {
-    fn fold(&mut self, site: &Site) -> Option<Output> {
+    pub fn fold(&mut self, site: &Site) -> Option<Output> {
         let info = site.graph.info(site.value);
         if !info.dtype.is_plain() && info.dtype != DType::STRING {
             return None;
@@ -65,9 +60,7 @@ pub(crate) fn integers(dtype: DType, shape: &[usize], values: &[i64]) -> Option<
 /// Runs the node, unless its results would be too large to keep. A failure is left to the run.
 fn evaluate(site: &Site) -> Option<Vec<Tensor>> {
     let (graph, id) = (site.graph, site.value.node);
-    // What a function does is for the passes over its own body.
-    let calls = site.node.attrs.iter().any(|(_, attr)| names_function(attr));
-    if site.node.inputs().is_empty() || graph.effect(id) != Effect::Pure || calls {
+    if site.node.inputs().is_empty() || graph.effect(id) != Effect::Pure {
         return None;
     }
     let inputs = site.node.inputs().iter().map(|&input| site.constant(input).cloned());
@@ -92,10 +85,6 @@ fn evaluate(site: &Site) -> Option<Vec<Tensor>> {
     let outputs = graph.evaluate(site.node, &inputs).ok()?;
     inputs.iter().filter(|input| input.size() > SMALL).for_each(Tensor::evict);
     outputs.iter().all(|output| output.size() <= limit).then_some(outputs)
-}
-
-fn names_function(attr: &tenon_abi::Attr) -> bool {
-    matches!(attr.values(), tenon_abi::Values::Function([_, ..]))
 }
 
 /// A lookup in a frozen table is pure, and other passes can see through it.

@@ -43,7 +43,14 @@ fn register(registrar: &mut Registrar) -> Result<()> {
 
 export_plugin!(register);
 
-/// One sweep, in which the first rule that fits a value rewrites it.
+/// One sweep, in which the first rule that fits a value rewrites it. What the rules add is folded.
 fn apply_rules(graph: &mut dyn Graph, rules: &[Rule]) -> Result<()> {
-    rewrite(graph, |site| rules.iter().find_map(|rule| rule(site)))
+    rewrite_and_fold(graph, &|site| rules.iter().find_map(|rule| rule(site)))
+}
+
+fn rewrite_and_fold(graph: &mut dyn Graph, rule: &dyn Fn(&Site) -> Option<Output>) -> Result<()> {
+    let (first_added, mut folder) = (graph.patch().next_id(), folding::Folder::default());
+    rewrite(graph, |site| {
+        (site.value.node >= first_added).then(|| folder.fold(site)).flatten().or_else(|| rule(site))
+    })
 }

@@ -7,7 +7,7 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     crate::apply_rules(graph, &[passed_on])
 }
 
-pub(crate) fn passed_on(site: &Site) -> Option<Output> {
+fn passed_on(site: &Site) -> Option<Output> {
     let input = *site.node.inputs().get(site.value.index as usize)?;
     let passes = match site.node.op() {
         "Identity" | "IdentityN" | "StopGradient" | "PreventGradient" | "Snapshot" => true,

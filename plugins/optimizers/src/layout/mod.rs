@@ -6,13 +6,12 @@ mod windows;
 use tenon_abi::{Graph, Node, Output, Result, Tensor};
 use tenon_patterns::Site;
 
-use crate::{folding, views};
+use crate::views;
 
 pub(crate) const PRODUCTS: [&str; 4] = ["MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"];
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     let rules = [
-        folding::fold,
         compose,
         views::merge,
         into_product,

@@ -51,7 +51,7 @@ pub(super) fn recognize(site: &Site) -> Option<Output> {
         return None;
     }
     leaky_relu(site).or_else(|| {
-        sole_sources(site).into_iter().find_map(|x| {
+        sole_sources(site).into_iter().rev().find_map(|x| {
             let formula = Formula::of(site, x)?;
             activation(site, x, &formula).or_else(|| layer_norm(site, x, &formula))
         })
@@ -108,7 +108,11 @@ fn leaky_relu(site: &Site) -> Option<Output> {
 
 fn activation(site: &Site, x: Output, formula: &Formula) -> Option<Output> {
     let (name, _) = ACTIVATIONS.iter().find(|(_, known)| known == formula)?;
-    activate(site, x, name, 0.0)
+    match *name {
+        // As standard ops, these can still be part of a larger formula.
+        "Relu" | "Relu6" | "Sigmoid" => site.add_if_supported(Node::new(name, &[x])),
+        _ => activate(site, x, name, 0.0),
+    }
 }
 
 fn layer_norm(site: &Site, x: Output, formula: &Formula) -> Option<Output> {

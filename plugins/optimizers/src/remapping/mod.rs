@@ -9,9 +9,9 @@ mod products;
 mod rows;
 
 use tenon_abi::{DType, Dim, Graph, Output, Result, Tensor};
-use tenon_patterns::{Site, rewrite};
+use tenon_patterns::Site;
 
-use crate::{Rule, duplicates, folding, layout, views};
+use crate::{Rule, duplicates, layout, views};
 
 const DENSE: &str = "_TenonDense";
 const CONV: &str = "_TenonConv2D";
@@ -30,17 +30,12 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     duplicates::run(graph)
 }
 
-/// Tries rules on the `float32` values, and tidies the nodes that they add.
+/// Tries rules on the `float32` values, and tidies the transposes and reshapes that they add.
 fn sweep(graph: &mut dyn Graph, rules: &[Rule]) -> Result<()> {
-    let first_added = graph.patch().next_id();
-    rewrite(graph, |site| {
-        let is_fresh = |id| id >= first_added;
-        let touched =
-            is_fresh(site.value.node) || site.node.inputs().iter().any(|x| is_fresh(x.node));
-        let tidying: &[Rule] =
-            if touched { &[folding::fold, layout::compose, views::merge] } else { &[] };
+    crate::rewrite_and_fold(graph, &|site| {
         let fusing = if site.dtype(site.value) == DType::F32 { rules } else { &[] };
-        tidying.iter().chain(fusing).find_map(|rule| rule(site))
+        let tidied = layout::compose(site).or_else(|| views::merge(site));
+        tidied.or_else(|| fusing.iter().find_map(|rule| rule(site)))
     })
 }
 
