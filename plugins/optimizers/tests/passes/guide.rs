@@ -2,12 +2,14 @@
 
 mod example;
 
-use tenon_abi::export_plugin;
+use tenon_abi::{Header, inventory};
 use tenon_patterns::Pattern;
 
 use crate::harness::check;
 
-export_plugin!(example::register);
+// `export_plugin!` would give it this package's name, which the passes under test have.
+static EXAMPLE: Header = Header::new("example", "1.0.0", "The guide's pass", example::register);
+inventory::submit!(&EXAMPLE);
 
 #[test]
 fn the_guide_shows_the_code_that_is_tested() {
