@@ -206,7 +206,7 @@ fn only_the_position_that_is_read_is_computed() {
     };
     let (whole, narrow) = (
         "Dense+Relu Dense+Tanh StridedSlice",
-        "Dense+Relu Dense+Tanh ExpandDims StridedSlice StridedSlice",
+        "Dense+Relu Dense+Tanh ExpandDims Reshape StridedSlice",
     );
     check_after(
         layer,

@@ -138,7 +138,7 @@ fn inlining() {
         (
             "y = StatefulPartitionedCall(v, ReadVariableOp(v, dtype=float32), f=bump, Tout=[float32]);
              return y, ReadVariableOp(v, dtype=float32, ^y)".into(),
-            "AssignAddVariableOp^ Identity^ ReadVariableOp ReadVariableOp^ VarHandleOp",
+            "AssignAddVariableOp^ Identity^ NoOp^ NoOp^^ ReadVariableOp ReadVariableOp^ VarHandleOp",
         ),
     ];
     for (text, expected) in table {
