@@ -47,8 +47,8 @@ impl Variable {
 
     /// The resource name of the variable that a `VarHandleOp` refers to, unless it is anonymous.
     pub fn key(node: &Node) -> Option<String> {
-        let container: String = node.attr("container").ok()?;
-        let name: String = node.attr("shared_name").ok()?;
+        let container: String = node.attr("container").unwrap_or_default();
+        let name: String = node.attr("shared_name").unwrap_or_default();
         let name = if name.is_empty() { node.name() } else { &name };
         (name != Self::ANONYMOUS).then(|| format!("variable:{container}:{name}"))
     }
