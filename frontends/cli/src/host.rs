@@ -43,6 +43,7 @@ impl Host {
     pub fn runtime(&self) -> Result<Runtime> {
         let runtime = self.builder().build()?;
         self.settings.iter().try_for_each(|(name, value)| runtime.set(name, value))?;
+        crate::progress::show(&**runtime.files())?;
         Ok(runtime)
     }
 }

@@ -5,6 +5,7 @@
 mod bench;
 mod draw;
 mod export;
+mod fs;
 mod host;
 mod inputs;
 mod inspect;
@@ -12,6 +13,7 @@ mod job;
 mod optimize;
 mod outputs;
 mod plugin;
+mod progress;
 mod run;
 mod table;
 mod terminal;
@@ -50,6 +52,9 @@ enum Command {
     /// Write, check, install or remove a plugin
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// List, read, copy, move or delete files, under any scheme
+    #[command(subcommand)]
+    Fs(fs::Command),
 }
 
 impl Cli {
@@ -62,6 +67,7 @@ impl Cli {
             Command::Optimize(optimize) => optimize.execute(&runtime()?),
             Command::Plugins(list) => list.execute(&runtime()?),
             Command::Plugin(command) => command.execute(&self.host),
+            Command::Fs(command) => fs::run(command, &**runtime()?.files()),
         }
     }
 }

@@ -10,18 +10,24 @@ use tracing::{Event, Level, Metadata, Subscriber};
 
 use crate::table::printable;
 
-/// Prints a result. It is no error if the reader has left, as `head` does.
+/// Prints a result.
 pub fn print(text: impl Display) -> Result<()> {
-    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Status::from(error).context("cannot write to standard output"))
-        }
-        _ => Ok(()),
+    write(format!("{text}\n").as_bytes()).map(drop)
+}
+
+/// Writes to stdout, and says whether anyone still reads it. A reader may leave, as `head` does.
+pub fn write(bytes: &[u8]) -> Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Status::from(error).context("cannot write to standard output")),
     }
 }
 
 /// Prints a diagnostic on one line.
 pub fn say(kind: &str, message: impl Display) {
+    crate::progress::clear();
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{kind}: {}", printable(&message.to_string()));
 }
