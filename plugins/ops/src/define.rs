@@ -8,13 +8,15 @@ pub const REAL: &str = "T: realnumbertype";
 pub const NUMBER: &str = "T: numbertype";
 
 /// Registers rows of `Name | Name "(inputs) -> (outputs)" [attributes] => shape_function;`.
-/// A method of [`Op`], such as `stateful`, may follow the attributes.
+/// A method of [`Op`], such as `stateful`, may follow the attributes. The rows share a gradient
+/// function, which goes by the op's name.
 macro_rules! define {
-    ($registrar:ident: $(
+    ($registrar:ident, $gradient:path; $(
         $($name:ident)|+ $signature:literal [$($attrs:expr),*] $($mark:ident)? => $shape:expr;
     )*) => {$(
         for name in [$(stringify!($name)),+] {
-            $registrar.op($crate::define::op(name, $signature, &[$($attrs),*], $shape)$(.$mark())?);
+            let op = $crate::define::op(name, $signature, &[$($attrs),*], $shape);
+            $registrar.op(op.gradient($gradient)$(.$mark())?);
         }
     )*};
 }

@@ -14,6 +14,7 @@ mod random;
 mod reduce;
 mod rules;
 mod state;
+mod term;
 
 use tenon_abi::{Registrar, Result, export_plugin};
 

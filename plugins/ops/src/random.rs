@@ -13,7 +13,7 @@ const SHAPE: &str = "Tshape: {int32, int64} = int32";
 const CLASSES: &str = "output_dtype: {int32, int64} = int64";
 
 pub fn register(registrar: &mut Registrar) {
-    define! { registrar:
+    define! { registrar, crate::term::none;
         RandomUniform | RandomStandardNormal | TruncatedNormal "(shape: T) -> (output: dtype)"
             [SEEDS, "dtype: {half, bfloat16, float, double}; T: {int32, int64}"]
             stateful => spelled;

@@ -55,6 +55,15 @@ pub fn register(registrar: &mut Registrar) {
             Ok([grid.write(cx, route(cx, &dy, &winners, x.shape(), grid.batch)?)?])
         })
     });
+    kernels(registrar, "MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", |node| {
+        let pool = Pool::of(node)?;
+        compute(move |cx, [x, y, ddx, sizes, strides]| {
+            let grid = pool.grid(x.shape(), &sizes, &strides)?;
+            same_shapes(&[&x, &ddx]).and(grid.read_output(cx, "orig_output", &y, grid.depth))?;
+            let winners = winners(cx, &grid, &grid.read(cx, &x)?, None, Place::InBatch)?;
+            Ok([grid.write(cx, pick(cx, &grid, &grid.read(cx, &ddx)?, &winners)?)?])
+        })
+    });
     kernels(registrar, "MaxPoolWithArgmax", with_argmax);
     kernels(registrar, "MaxPoolGradWithArgmax", argmax_gradient);
     kernels(registrar, "Dilation2D Dilation2DBackpropInput Dilation2DBackpropFilter", dilation);
@@ -231,18 +240,25 @@ fn route(cx: &Cx, dy: &Tensor, indices: &Tensor, shape: &[usize], parts: usize) 
     })
 }
 
+/// The elements that won, of windows that all reach the input.
+fn pick(cx: &Cx, grid: &Grid, x: &Tensor, winners: &Tensor) -> Result<Tensor> {
+    let indices = winners.as_slice::<i64>()?;
+    dispatch!(ordered, x.dtype(), T => {
+        let x = x.as_slice::<T>()?;
+        pixels(cx, grid, |pixel, y: &mut [T]| {
+            for (y, &index) in y.iter_mut().zip(&indices[pixel * grid.depth..]) {
+                *y = x[index as usize];
+            }
+        })
+    })
+}
+
 fn with_argmax(node: &Prepare) -> Result<Compute> {
     let (pool, counts_batch): (_, bool) = (Pool::of(node)?, node.attr("include_batch_in_index")?);
     compute(move |cx, [x, sizes, strides]| {
         let grid = pool.grid(x.shape(), &sizes, &strides)?;
         let mut winners = winners(cx, &grid, &x, None, Place::InBatch)?;
-        let (indices, depth) = (winners.as_slice::<i64>()?, grid.depth);
-        let y = dispatch!(ordered, x.dtype(), T => {
-            let x = x.as_slice::<T>()?;
-            pixels(cx, &grid, |pixel, y: &mut [T]| {
-                y.iter_mut().zip(&indices[pixel * depth..]).for_each(|(y, &index)| *y = x[index as usize]);
-            })
-        })?;
+        let y = pick(cx, &grid, &x, &winners)?;
         if !counts_batch {
             shift(&grid, &mut winners, -1)?;
         }

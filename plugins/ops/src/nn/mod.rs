@@ -1,5 +1,6 @@
 //! The layers of neural networks.
 
+mod gradient;
 mod window;
 
 use tenon_abi::{Dim, Infer, Registrar, Result};
@@ -21,7 +22,7 @@ const PEEPHOLE: &str = "use_peephole: bool = false; T: {half, float}";
 
 pub fn register(registrar: &mut Registrar) {
     window::register(registrar);
-    define! { registrar:
+    define! { registrar, gradient::of;
         Relu "(features: T) -> (activations: T)" ["T: {realnumbertype, qint8}"] => unchanged;
         Relu6 "(features: T) -> (activations: T)" [REAL] => unchanged;
         LeakyRelu "(features: T) -> (activations: T)" [LEAKY] => unchanged;

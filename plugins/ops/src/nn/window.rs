@@ -25,7 +25,7 @@ const WITH_BATCH: &str = "include_batch_in_index: bool = false";
 const RATES: &str = "strides: list(int) >= 4; rates: list(int) >= 4";
 
 pub fn register(registrar: &mut Registrar) {
-    define! { registrar:
+    define! { registrar, super::gradient::of_window;
         Conv2D "(input: T, filter: T) -> (output: T)"
             [FLOAT_OR_INT, STRIDES, CUDNN, EXPLICIT, FORMAT, DILATIONS] => |op| convolution(op, 2);
         Conv2DBackpropInput "(input_sizes: int32, filter: T, out_backprop: T) -> (output: T)"
@@ -72,6 +72,13 @@ pub fn register(registrar: &mut Registrar) {
         MaxPool3DGrad "(orig_input: TInput, orig_output: TInput, grad: T) -> (output: T)"
             [POOL_3D, FORMAT_3D, "T: {half, bfloat16, float} = float",
              "TInput: {half, bfloat16, float} = float"] => unchanged;
+        MaxPoolGradGrad "(orig_input: T, orig_output: T, grad: T) -> (output: T)"
+            [POOL, PADDING, FORMAT, REAL] => |op| op.same_shape_as(1);
+        MaxPoolGradGradV2
+            "(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32) -> (output: T)"
+            [PADDING, FORMAT, REAL] => |op| op.same_shape_as(1);
+        MaxPool3DGradGrad "(orig_input: T, orig_output: T, grad: T) -> (output: T)"
+            [POOL_3D, FORMAT_3D, REAL] => |op| op.same_shape_as(1);
         MaxPoolWithArgmax "(input: T) -> (output: T, argmax: Targmax)"
             [POOL, "Targmax: {int32, int64} = int64", PADDING, WITH_BATCH, REAL]
             => |op| pool(op, 2);

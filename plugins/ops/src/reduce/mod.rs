@@ -1,5 +1,7 @@
 //! Reductions and scans, over axes and over segments; counting, ranking and searching.
 
+mod gradient;
+
 use tenon_abi::{Dim, DimOp, Infer, PartialShape, Registrar, Result, bail, ensure};
 use tenon_geometry::axis;
 
@@ -16,7 +18,7 @@ const COUNT: &str = "Tnumsegments: {int32, int64} = int32";
 const COUNTABLE: &str = "T: {int32, int64, float, double}";
 
 pub fn register(registrar: &mut Registrar) {
-    define! { registrar:
+    define! { registrar, gradient::of;
         Sum "(input: T, reduction_indices: Tidx) -> (output: T)"
             [KEEP, NUMBER, AXES] => |op| fold(op, DimOp::Add);
         Prod "(input: T, reduction_indices: Tidx) -> (output: T)"

@@ -1,5 +1,7 @@
 //! Elementwise arithmetic, comparison and logic; casts, ranges and simulated quantization.
 
+mod gradient;
+
 use tenon_abi::{DType, Dim, DimOp, Infer, Registrar, Result};
 
 use crate::define::{FLOAT, FLOAT_OR_COMPLEX, NUMBER, REAL, define, unchanged};
@@ -16,7 +18,7 @@ const BITS: &str = "num_bits: int = 8; narrow_range: bool = false";
 const RANGE: &str = "min: float = -6; max: float = 6";
 
 pub fn register(registrar: &mut Registrar) {
-    define! { registrar:
+    define! { registrar, gradient::of;
         Abs "(x: T) -> (y: T)"
             ["T: {half, bfloat16, float, double, int8, int16, int32, int64}"] => unchanged;
         Neg | Sign | Round | Inv | Reciprocal "(x: T) -> (y: T)" [SIGNED] => unchanged;

@@ -1,5 +1,7 @@
 //! Products, factorisations and solvers of matrices, which may come in batches.
 
+mod gradient;
+
 use tenon_abi::{Dim, Infer, Registrar, Result, bail};
 use tenon_geometry::{Equation, Label};
 
@@ -13,7 +15,7 @@ const ADJOINT: &str = "adjoint: bool = false";
 const FULL: &str = "full_matrices: bool = false";
 
 pub fn register(registrar: &mut Registrar) {
-    define! { registrar:
+    define! { registrar, gradient::of;
         MatMul "(a: T, b: T) -> (product: T)"
             ["transpose_a: bool = false; transpose_b: bool = false",
              "T: {half, bfloat16, float, double, int32, int64, uint8, uint16, uint32, uint64,

@@ -1,5 +1,7 @@
 //! Resampling, colour and bounding boxes. Images are batch, height, width and channels.
 
+mod gradient;
+
 use tenon_abi::{Dim, Infer, Registrar, Result};
 
 use crate::define::{define, unchanged};
@@ -15,7 +17,7 @@ const WARP: &str = "dtype: {uint8, int32, int64, half, bfloat16, float, double};
     interpolation: string; fill_mode: string = 'CONSTANT'";
 
 pub fn register(registrar: &mut Registrar) {
-    define! { registrar:
+    define! { registrar, gradient::of;
         ResizeArea "(images: T, size: int32) -> (resized_images: float)"
             [PIXEL, CORNERS] => |op| resized(op, 1);
         ResizeBilinear | ResizeBicubic "(images: T, size: int32) -> (resized_images: float)"
