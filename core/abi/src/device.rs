@@ -28,7 +28,8 @@ interface! {
     ///
     /// Kernels and copies may only queue their work, but it must take effect in the order of the
     /// calls. Memory is an [`Object`] of the device's choosing, which frees it when dropped; the
-    /// host may drop it while queued work still uses it.
+    /// host may drop it while queued work still uses it. All the calls of one run, up to its
+    /// [`synchronize`](Self::synchronize), come from one thread.
     pub trait Device: Send + Sync {
         /// One line on what it is, such as the model of the hardware.
         fn description(&self) -> Result<String>;

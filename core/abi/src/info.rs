@@ -13,7 +13,7 @@ use crate::{DType, Shape, Tensor};
 #[derive(StableAbi, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Dim(i64);
 
-cross_unchanged!(Dim, DimOp);
+cross_unchanged!(Dim, DimOp, PartialShape);
 
 impl Dim {
     /// Not known, and not known to equal anything. The host gives each of these that a shape
@@ -83,6 +83,11 @@ interface! {
         /// Simplifies where it can: `a * b` is `b * a`, and `a * b * 6 / (b * 3)` is `a * 2`.
         /// The same question always gets the same symbol.
         fn combine(&self, op: DimOp, a: Dim, b: Dim) -> Dim;
+
+        /// Whether it is sure not to be negative, as a dimension is and an element need not be.
+        fn is_size(&self, dim: Dim) -> bool {
+            dim.size().is_some()
+        }
     }
 }
 

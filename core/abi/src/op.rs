@@ -224,6 +224,11 @@ impl<'a> Infer<'a> {
         self.symbols.combine(op, a.into(), b.into())
     }
 
+    /// Whether a number is sure not to be negative; see [`Symbols`].
+    pub fn is_size(&self, dim: Dim) -> bool {
+        self.symbols.is_size(dim)
+    }
+
     /// Sets an output's shape.
     pub fn set_shape<D: Into<Dim>>(
         &mut self,

@@ -2,8 +2,8 @@
 
 use crate::kernel::Factory;
 use crate::{
-    Attr, Call, FileSystem, Host, KernelDef, KernelFactory, Op, OpDef, OpRules, Optimizer, PassDef,
-    Platform, Prepare, Result, Toggle,
+    Attr, Call, CustomPlatform, FileSystem, Host, KernelDef, KernelFactory, Op, OpDef, OpRules,
+    Optimizer, PassDef, Platform, Prepare, Result, Toggle,
 };
 
 interface! {
@@ -18,6 +18,7 @@ interface! {
         fn recommend(&mut self, pass: &str, toggle: Toggle) -> ();
         fn filesystem(&mut self, schemes: Vec<&str>, filesystem: Box<dyn FileSystem>) -> ();
         fn setting(&mut self, key: &str, summary: &str, default: Attr) -> ();
+        fn custom_devices(&mut self, device_type: &str, platform: Box<dyn CustomPlatform>) -> ();
     }
 }
 
@@ -74,6 +75,11 @@ impl<'a> Registrar<'a> {
     /// Adds a type of device, named in capitals, digits and underscores.
     pub fn devices(&mut self, device_type: &str, platform: impl Platform + 'static) {
         self.0.devices(device_type, Box::new(platform));
+    }
+
+    /// Adds a type of custom device, of which an eager context makes one when asked to.
+    pub fn custom_devices(&mut self, device_type: &str, platform: impl CustomPlatform + 'static) {
+        self.0.custom_devices(device_type, Box::new(platform));
     }
 
     /// Adds a graph pass.

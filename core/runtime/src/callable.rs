@@ -10,7 +10,10 @@ use crate::import::Request;
 use crate::optimize::Pipeline;
 use crate::plan::Plan;
 use crate::variables::Variable;
-use crate::{NodeReport, NodeTiming, Options, PassReport, Session, freeze, lock, place};
+use crate::{
+    Cancellation, NodeReport, NodeTiming, Options, PassReport, Session, builtin, freeze, lock,
+    place,
+};
 
 /// How many combinations of its inputs' ranks a callable keeps plans for.
 const MAX_PLANS: usize = 8;
@@ -103,7 +106,7 @@ impl Program {
         let mut inputs = Vec::new();
         for node in function.nodes().iter().filter(|node| node.op() == "_Arg") {
             let index: usize = node.attr("index")?;
-            let info = TensorInfo::new(node.attr("T")?, node.attr("shape").unwrap_or_default());
+            let info = builtin::declared_by(node)?;
             let label =
                 if node.name().is_empty() { index.to_string() } else { node.name().to_owned() };
             inputs.push((index, Input { label, info }));
@@ -121,7 +124,12 @@ impl Callable {
 
     /// Takes the feeds and returns the fetches, each in order.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.plan_for(inputs)?.plan.run(inputs)
+        self.plan_for(inputs)?.plan.run(inputs, None)
+    }
+
+    /// As [`run`](Self::run), but it stops between two nodes once it is cancelled.
+    pub fn run_until(&self, inputs: &[Tensor], cancellation: &Cancellation) -> Result<Vec<Tensor>> {
+        self.plan_for(inputs)?.plan.run(inputs, Some(cancellation))
     }
 
     /// Runs once, and tells how long each node took.

@@ -132,7 +132,8 @@ impl Search<'_> {
     }
 }
 
-fn callees(node: &Node) -> impl Iterator<Item = &FunctionRef> {
+/// The functions that a node names.
+pub fn callees(node: &Node) -> impl Iterator<Item = &FunctionRef> {
     node.attrs.iter().flat_map(|(_, attr)| match attr.values() {
         Values::Function(functions) => functions,
         _ => &[],

@@ -8,9 +8,11 @@
 
 mod builtin;
 mod callable;
+mod cancellation;
 mod context;
 mod devices;
-mod eager;
+mod direct;
+pub mod eager;
 mod files;
 mod freeze;
 mod graph;
@@ -33,6 +35,7 @@ mod topology;
 mod variables;
 
 pub use callable::{Callable, Phase, Snapshot};
+pub use cancellation::Cancellation;
 pub use devices::DeviceName;
 pub use files::{Confined, Files, uri};
 pub use model::{Model, Outputs, Signature};
@@ -40,7 +43,7 @@ pub use optimize::PassReport;
 pub use options::{Options, Passes};
 pub use plan::{NodeReport, NodeTiming};
 pub use plugins::{PluginInfo, Skipped, default_search_path, plugin_names, user_plugin_folder};
-pub use registry::{KernelEntry, PassEntry, PlatformEntry};
+pub use registry::{CustomEntry, KernelEntry, PassEntry, PlatformEntry};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use schema::{Arg, ArgType, AttrKind, AttrSchema, OpSchema};
 pub use session::Session;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use once_cell::sync::OnceCell;
 use tenon_abi::{
-    DType, Device, KernelDef, KernelFactory, Node, Optimizer, PassDef, Platform, Result, Toggle,
-    Values, bail, status,
+    CustomPlatform, DType, Device, KernelDef, KernelFactory, Node, Optimizer, PassDef, Platform,
+    Result, Toggle, Values, bail, status,
 };
 
 use crate::devices::OpenDevice;
@@ -89,12 +89,24 @@ impl PlatformEntry {
     }
 }
 
+/// A registered type of custom device.
+#[non_exhaustive]
+pub struct CustomEntry {
+    /// The plugin that it came from.
+    pub plugin: String,
+    /// The type's name.
+    pub device_type: String,
+    /// What makes the devices.
+    pub platform: Box<dyn CustomPlatform>,
+}
+
 #[derive(Default)]
 pub struct Registries {
     pub ops: DashMap<String, Arc<OpSchema>>,
     /// By op, highest rank first.
     pub kernels: DashMap<String, Vec<Arc<KernelEntry>>>,
     pub platforms: DashMap<String, Arc<PlatformEntry>>,
+    pub custom_platforms: DashMap<String, Arc<CustomEntry>>,
     pub passes: DashMap<String, Arc<PassEntry>>,
     pub recommendations: DashMap<String, Toggle>,
 }

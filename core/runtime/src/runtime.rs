@@ -12,7 +12,9 @@ use crate::registry::Registries;
 use crate::settings::Settings;
 use crate::threads::ThreadPool;
 use crate::variables::State;
-use crate::{Files, KernelEntry, OpSchema, PassEntry, PlatformEntry, Setting, builtin};
+use crate::{
+    CustomEntry, Files, KernelEntry, OpSchema, PassEntry, PlatformEntry, Setting, builtin,
+};
 
 const MAX_THREADS: usize = 1024;
 
@@ -157,6 +159,14 @@ impl Runtime {
         let mut platforms: Vec<_> = self.0.registries.platforms.iter().map(|p| p.clone()).collect();
         platforms.sort_by(|a, b| a.device_type.cmp(&b.device_type));
         platforms
+    }
+
+    /// Every type of custom device, by name.
+    pub fn custom_platforms(&self) -> Vec<Arc<CustomEntry>> {
+        let mut all: Vec<_> =
+            self.0.registries.custom_platforms.iter().map(|p| p.clone()).collect();
+        all.sort_by(|a, b| a.device_type.cmp(&b.device_type));
+        all
     }
 
     /// Every graph pass, in the order in which they run.

@@ -137,9 +137,17 @@ impl Session {
         Ok(Program::of_request(request, inputs))
     }
 
-    /// Makes a function callable. An `_Arg` may declare its shape in an attribute `shape`.
+    /// Makes a function callable. An `_Arg` may declare its `shape` in an attribute, and a variable's
+    /// handle its `held_type` and `held_shape`.
     pub fn compile(&self, function: Function) -> Result<Callable> {
         Ok(Callable::new(self.clone(), Arc::new(Program::of_function(function)?)))
+    }
+
+    pub(crate) fn compile_with(&self, function: Function, options: Options) -> Result<Callable> {
+        Ok(Callable::new(
+            self.clone(),
+            Arc::new(Program::of_function(function)?.with_options(options)),
+        ))
     }
 
     /// The type of a tensor of the graph, and a placeholder's declared shape. The type is

@@ -38,7 +38,7 @@ struct Shared {
 
 impl Variable {
     /// The `shared_name` with which TensorFlow asks for a new variable in every run.
-    const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+    pub const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
     pub fn new(name: &str, dtype: DType) -> Self {
         let (value, version) = Default::default();

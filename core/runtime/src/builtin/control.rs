@@ -1,6 +1,8 @@
 //! The definitions of calls, branches and loops.
 
-use tenon_abi::{CPU, Dim, Infer, KernelDef, Node, Op, PartialShape, Registrar, Result};
+use tenon_abi::{
+    CPU, Dim, FunctionRef, Infer, KernelDef, Node, Op, PartialShape, Registrar, Result,
+};
 
 use super::{forward, identity};
 
@@ -10,6 +12,14 @@ pub fn is_functional(node: &Node) -> bool {
         node.op().trim_start_matches("Stateless").trim_start_matches("Stateful"),
         "PartitionedCall" | "If" | "Case" | "While"
     )
+}
+
+/// The functions of a `Case` by index, or of an `If` for false and then true.
+pub fn branches(node: &Node) -> Result<Vec<FunctionRef>> {
+    match node.op().ends_with("Case") {
+        true => node.attr("branches"),
+        false => Ok(vec![node.attr("else_branch")?, node.attr("then_branch")?]),
+    }
 }
 
 pub fn register(registrar: &mut Registrar) {

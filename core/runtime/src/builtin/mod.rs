@@ -6,11 +6,11 @@ mod control;
 mod variables;
 
 use tenon_abi::{
-    ANY_DEVICE, CPU, Call, DType, Header, Infer, KernelDef, Node, Op, PartialShape, Registrar,
-    Result, Tensor, TensorInfo, ensure,
+    ANY_DEVICE, Attr, CPU, Call, DType, Dim, Gradient, Header, Infer, KernelDef, Node, Op, Output,
+    PartialShape, Registrar, Result, Tensor, TensorInfo, ensure,
 };
 
-pub use self::control::is_functional;
+pub use self::control::{branches, is_functional};
 
 pub const PLUGIN: &str = "core";
 
@@ -40,6 +40,41 @@ pub fn arg(index: usize, dtype: DType) -> Node {
     Node::new("_Arg", &[]).with_attr("T", dtype).with_attr("index", index as i64)
 }
 
+/// An `_Arg` that declares what `info` knows of its shape, and of the variable behind it.
+pub fn described_arg(index: usize, info: &TensorInfo) -> Node {
+    let node = arg(index, info.dtype).with_attr("shape", without_symbols(&info.shape));
+    match info.held().filter(|_| info.dtype == DType::RESOURCE) {
+        Some(held) => node
+            .with_attr("held_type", held.dtype)
+            .with_attr("held_shape", without_symbols(&held.shape)),
+        None => node,
+    }
+}
+
+/// The reverse of [`described_arg`].
+pub fn declared_by(arg: &Node) -> Result<TensorInfo> {
+    let optional = |name| arg.attrs.find(name).and_then(Attr::get).unwrap_or_default();
+    let mut info = TensorInfo::new(arg.attr("T")?, optional("shape"));
+    if let Some(dtype) = arg.attrs.find("held_type").and_then(Attr::get) {
+        info.set_held(TensorInfo::new(dtype, optional("held_shape")));
+    }
+    Ok(info)
+}
+
+pub fn without_symbols(shape: &PartialShape) -> PartialShape {
+    let number = |dim: &Dim| dim.value().map_or(Dim::UNKNOWN, Dim::from);
+    shape.dims().map(|dims| dims.iter().map(number).collect()).unwrap_or_default()
+}
+
+pub fn retval(index: usize, value: Output) -> Node {
+    Node::new("_Retval", &[value]).with_attr("index", index as i64)
+}
+
+/// The gradient of an op whose output is its first input.
+fn pass_back(gradient: &Gradient) -> Result<Vec<Option<Output>>> {
+    Ok(vec![Some(gradient.incoming(0))])
+}
+
 fn register(registrar: &mut Registrar) -> Result<()> {
     let marker = "T: type; index: int >= 0";
     let declared = |op: &mut Infer| {
@@ -47,7 +82,10 @@ fn register(registrar: &mut Registrar) -> Result<()> {
         Ok(())
     };
     for op in [
-        Op::new("_Arg() -> (output: T)").attrs(marker).stateful().shape(declared),
+        Op::new("_Arg() -> (output: T)").attrs(marker).stateful().shape(|op| {
+            op.outputs[0] = declared_by(op.node)?;
+            Ok(())
+        }),
         Op::new("_Retval(input: T)").attrs(marker).stateful(),
         Op::new("_Effects()").stateful(),
         Op::new("Placeholder() -> (output: dtype)")
@@ -64,7 +102,10 @@ fn register(registrar: &mut Registrar) -> Result<()> {
             Ok(())
         }),
         Op::new("NoOp()"),
-        Op::new("Identity(input: T) -> (output: T)").attrs("T: type").shape(forward),
+        Op::new("Identity(input: T) -> (output: T)")
+            .attrs("T: type")
+            .shape(forward)
+            .gradient(pass_back),
         Op::new("RefIdentity(input: Ref(T)) -> (output: Ref(T))").attrs("T: type"),
     ] {
         registrar.op(op);

@@ -22,6 +22,7 @@ pub fn register(registrar: &mut Registrar) {
         Op::new("ReadVariableOp(resource: resource) -> (value: dtype)")
             .attrs("dtype: type")
             .reads_state()
+            .gradient(super::pass_back)
             .shape(|op| {
                 if let Some(value) = op.inputs[0].held().filter(|v| v.dtype == op.outputs[0].dtype)
                 {
@@ -60,10 +61,12 @@ fn read(node: &mut Prepare) -> Result<impl Fn(&mut Call) -> Result<()> + use<>> 
     let dtype: DType = node.attr("dtype")?;
     // Shapes were inferred from the frozen value, so this run must see that one throughout.
     let frozen = node.outputs[0].constant().cloned();
+    let shape = node.outputs[0].shape.clone();
     Ok(move |call: &mut Call| {
         let [handle] = call.take_inputs()?;
         let value = frozen.clone().map_or_else(|| call.read_variable(&handle), Ok)?;
         ensure!(value.dtype() == dtype, "the variable holds {}, not {dtype}", value.dtype());
+        ensure!(shape.admits(value.shape()), "the variable's shape is no longer {shape:?}");
         call.set_output(0, value)
     })
 }

@@ -71,19 +71,19 @@ fn without_values(info: &TensorInfo) -> TensorInfo {
 }
 
 /// Gives each unknown dimension and value a symbol, the same that it had before if it had one.
-fn name_unknowns(
+pub fn name_unknowns(
     outputs: &mut [TensorInfo],
     before: &[TensorInfo],
     own: &mut Vec<Dim>,
     table: &SymbolTable,
 ) {
-    let mut name = |dims: &[Dim], before: Option<&[Dim]>| {
+    let mut name = |dims: &[Dim], before: Option<&[Dim]>, is_size: bool| {
         let before = before.filter(|before| before.len() == dims.len());
         let name_one = |(axis, &dim): (usize, &Dim)| match before.map(|before| before[axis]) {
             _ if dim != Dim::UNKNOWN => dim,
             Some(symbol) if own.binary_search(&symbol).is_ok() => symbol,
             _ => {
-                own.push(table.fresh());
+                own.push(table.fresh(is_size));
                 own[own.len() - 1]
             }
         };
@@ -91,10 +91,14 @@ fn name_unknowns(
             .then(|| dims.iter().enumerate().map(name_one).collect::<Vec<_>>())
     };
     for (output, before) in outputs.iter_mut().zip(before) {
-        if let Some(dims) = output.shape.dims().and_then(|dims| name(dims, before.shape.dims())) {
+        if let Some(dims) =
+            output.shape.dims().and_then(|dims| name(dims, before.shape.dims(), true))
+        {
             output.shape = dims.into_iter().collect();
         }
-        if let Some(values) = output.values().and_then(|values| name(values, before.values())) {
+        if let Some(values) =
+            output.values().and_then(|values| name(values, before.values(), false))
+        {
             output.set_values(values);
         }
     }

@@ -14,6 +14,7 @@ use tenon_abi::{
 };
 
 pub use self::edit::MAX_EXPANSIONS;
+pub use self::infer::name_unknowns;
 pub use self::symbols::SymbolTable;
 use crate::{OpSchema, Options, Runtime, Session, builtin, topology};
 

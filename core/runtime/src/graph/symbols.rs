@@ -1,7 +1,7 @@
 //! Arithmetic on symbolic dimensions.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tenon_abi::{Dim, DimOp, Symbols};
 
@@ -29,12 +29,17 @@ pub struct SymbolTable(RefCell<Table>);
 struct Table {
     meanings: HashMap<Dim, Expression>,
     symbols: HashMap<Expression, Dim>,
+    /// The symbols that are never negative.
+    sizes: HashSet<Dim>,
     count: u32,
 }
 
 impl SymbolTable {
-    pub fn fresh(&self) -> Dim {
-        self.0.borrow_mut().fresh()
+    pub fn fresh(&self, is_size: bool) -> Dim {
+        let mut table = self.0.borrow_mut();
+        let symbol = table.fresh();
+        table.sizes.extend(is_size.then_some(symbol));
+        symbol
     }
 }
 
@@ -46,11 +51,24 @@ impl Symbols for SymbolTable {
         let commutes = matches!(op, DimOp::Add | DimOp::Mul | DimOp::Broadcast);
         // Symbols sort before numbers.
         let (a, b) = if commutes { (a.min(b), a.max(b)) } else { (a, b) };
-        table.simplify(op, a, b).unwrap_or_else(|| table.intern(Expression::Other(op, a, b)))
+        let result =
+            table.simplify(op, a, b).unwrap_or_else(|| table.intern(Expression::Other(op, a, b)));
+        if op != DimOp::Sub && table.is_size(a) && table.is_size(b) {
+            table.sizes.insert(result);
+        }
+        result
+    }
+
+    fn is_size(&self, dim: Dim) -> bool {
+        self.0.borrow().is_size(dim)
     }
 }
 
 impl Table {
+    fn is_size(&self, dim: Dim) -> bool {
+        dim.size().is_some() || self.sizes.contains(&dim)
+    }
+
     fn fresh(&mut self) -> Dim {
         self.count += 1;
         Dim::symbol(self.count - 1)

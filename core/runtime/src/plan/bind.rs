@@ -63,6 +63,20 @@ pub fn prepare_best(
     Ok(Err(Declined(reason)))
 }
 
+/// For each tensor of `args`, whether a kernel has it in its device's own memory, if that has any.
+pub fn in_device_memory(
+    args: &[Arg],
+    node: &Node,
+    kernel: &KernelEntry,
+    own_memory: bool,
+) -> Result<Vec<bool>> {
+    let locate = |(arg, dtype): (&Arg, DType)| {
+        let pinned = kernel.def.host_memory.iter().any(|name| *name == arg.name);
+        own_memory && dtype.is_plain() && !arg.is_ref && !pinned
+    };
+    Ok(OpSchema::spread(args, node)?.into_iter().map(locate).collect())
+}
+
 /// A node's kernel, and where its tensors are.
 pub(super) struct Binding {
     pub prepared: Prepared,
@@ -170,15 +184,10 @@ impl Compiler<'_> {
                 Ok(prepared) => prepared,
                 Err(declined) => return Ok(Err(declined)),
             };
-        let locate = |(arg, dtype): (&Arg, DType)| {
-            let pinned = prepared.entry.def.host_memory.iter().any(|name| *name == arg.name);
-            (own_memory && dtype.is_plain() && !arg.is_ref && !pinned).then_some(device)
-        };
-        let locations = |args: Option<&Vec<Arg>>| -> Result<Vec<_>> {
-            Ok(OpSchema::spread(args.map_or(&[], |args| args), node)?
-                .into_iter()
-                .map(locate)
-                .collect())
+        let locations = |args: Option<&Vec<Arg>>| -> Result<Vec<Location>> {
+            let on_device =
+                in_device_memory(args.map_or(&[], |args| args), node, &prepared.entry, own_memory)?;
+            Ok(on_device.into_iter().map(|on_device| on_device.then_some(device)).collect())
         };
         let schema = dag.schema(id);
         let (inputs, outputs) =

@@ -99,10 +99,7 @@ impl Compiler<'_> {
             return Ok(Action::While { cond, body: self.callee(&body, &args, Some(&results))? });
         }
         let by_index = node.op().ends_with("Case");
-        let branches: Vec<FunctionRef> = match by_index {
-            true => node.attr("branches")?,
-            false => vec![node.attr("else_branch")?, node.attr("then_branch")?],
-        };
+        let branches = builtin::branches(node)?;
         let blocks =
             branches.iter().map(|branch| self.callee(branch, &inputs[1..], Some(&results)));
         Ok(Action::Branch { blocks: blocks.collect::<Result<_>>()?, by_index })
@@ -129,9 +126,8 @@ impl Compiler<'_> {
     }
 }
 
-/// What holds of a loop's variables in every iteration: all that is known of those that the body
-/// passes on unchanged, and of the others the shapes that the loop declares.
-fn loop_args(node: &Node, body: &Function, mut args: Vec<TensorInfo>) -> Vec<TensorInfo> {
+/// The positions of the variables that a loop's body passes on unchanged.
+pub fn invariants(body: &Function) -> BTreeSet<usize> {
     let origin = |mut value: Output| {
         for _ in body.nodes() {
             let source = body.nodes().get(value.node.index())?;
@@ -144,11 +140,17 @@ fn loop_args(node: &Node, body: &Function, mut args: Vec<TensorInfo>) -> Vec<Ten
         None
     };
     let results = body.nodes().iter().filter(|node| node.op() == "_Retval");
-    let unchanged: BTreeSet<usize> = results
+    results
         .filter_map(|result| {
             origin(*result.inputs().first()?).filter(|&arg| result.attr("index") == Ok(arg))
         })
-        .collect();
+        .collect()
+}
+
+/// What holds of a loop's variables in every iteration: all that is known of the invariants, and
+/// of the others the shapes that the loop declares.
+fn loop_args(node: &Node, body: &Function, mut args: Vec<TensorInfo>) -> Vec<TensorInfo> {
+    let unchanged = invariants(body);
     let shapes: Vec<PartialShape> = node.attr("output_shapes").unwrap_or_default();
     for (index, arg) in args.iter_mut().enumerate().filter(|(index, _)| !unchanged.contains(index))
     {

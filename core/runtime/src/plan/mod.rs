@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use tenon_abi::{DType, Kernel, Tensor};
 
-pub use self::bind::{missing_kernels, prepare_best};
-pub use self::run::check_output;
+pub use self::bind::{in_device_memory, missing_kernels, prepare_best};
+pub use self::compile::invariants;
+pub use self::run::{branch_for, check_output, is_true};
 use crate::devices::OpenDevice;
 use crate::variables::State;
 use crate::{DeviceName, Runtime};

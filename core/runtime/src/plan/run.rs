@@ -9,8 +9,8 @@ use tenon_abi::{Buffer, Bytes, Code, DType, Result, Status, Tensor, bail, ensure
 use super::{Action, Block, Frame, NodeReport, NodeTiming, Plan, Slot, Source, Step};
 use crate::context::KernelContext;
 use crate::devices::OpenDevice;
-use crate::lock;
 use crate::memory::BufferPool;
+use crate::{Cancellation, lock};
 
 /// All that one run needs to itself. It is kept for the next.
 pub struct Workspace {
@@ -26,11 +26,12 @@ struct Run<'a> {
     plan: &'a Plan,
     space: &'a mut Workspace,
     timings: Option<&'a mut [NodeTiming]>,
+    cancellation: Option<&'a Cancellation>,
 }
 
 impl Plan {
-    pub fn run(&self, args: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.run_timing(args, None)
+    pub fn run(&self, args: &[Tensor], cancellation: Option<&Cancellation>) -> Result<Vec<Tensor>> {
+        self.run_timing(args, None, cancellation)
     }
 
     pub fn profile(&self, args: &[Tensor]) -> Result<Vec<NodeTiming>> {
@@ -39,7 +40,7 @@ impl Plan {
             NodeTiming { node: node.clone(), calls, duration, input_shapes, output_shapes }
         };
         let mut timings: Vec<NodeTiming> = self.nodes.iter().map(blank).collect();
-        self.run_timing(args, Some(&mut timings))?;
+        self.run_timing(args, Some(&mut timings), None)?;
         timings.retain(|timing| timing.calls > 0);
         Ok(timings)
     }
@@ -48,11 +49,13 @@ impl Plan {
         &self,
         args: &[Tensor],
         timings: Option<&mut [NodeTiming]>,
+        cancellation: Option<&Cancellation>,
     ) -> Result<Vec<Tensor>> {
         let spare = lock(&self.workspaces).pop();
         let mut space = spare.unwrap_or_else(|| self.new_workspace());
         space.inputs.extend_from_slice(args);
-        let mut outcome = Run { plan: self, space: &mut space, timings }.call(&self.root, 0);
+        let mut outcome =
+            Run { plan: self, space: &mut space, timings, cancellation }.call(&self.root, 0);
         for device in self.devices.iter().filter(|device| !device.uses_host_memory) {
             outcome = outcome.and(device.device.synchronize().map_err(|e| e.context(&device.name)));
         }
@@ -113,6 +116,7 @@ impl Run<'_> {
 
     fn steps(&mut self, steps: &[Step], gated: bool) -> Result<()> {
         for step in steps {
+            self.cancellation.map_or(Ok(()), Cancellation::check)?;
             if let Action::Loop(frame) = &step.action {
                 self.iterate(frame)?;
                 continue;
@@ -180,12 +184,7 @@ impl Run<'_> {
             Action::Forward | Action::Exit => outputs.append(inputs),
             Action::Call(block) => self.call(block, 0)?,
             Action::Branch { blocks, by_index } => {
-                let last = blocks.len() - 1;
-                let chosen = match by_index {
-                    true => usize::try_from(*inputs[0].item::<i32>()?)
-                        .map_or(last, |index| index.min(last)),
-                    false => usize::from(is_true(&inputs[0])?),
-                };
+                let chosen = branch_for(&inputs[0], *by_index, blocks.len())?;
                 self.call(&blocks[chosen], 1)?;
             }
             Action::While { cond, body } => self.repeat(cond, body)?,
@@ -307,9 +306,18 @@ fn live_token() -> Result<Tensor> {
     Tensor::from_buffer(DType::BOOL, &[0], Buffer::default(), 0)
 }
 
+/// Which of `count` branches runs. An index that is out of range means the last.
+pub fn branch_for(selector: &Tensor, by_index: bool, count: usize) -> Result<usize> {
+    ensure!(count > 0, "there is no branch to take");
+    Ok(match by_index {
+        true => usize::try_from(*selector.item::<i32>()?).unwrap_or(count).min(count - 1),
+        false => usize::from(is_true(selector)?),
+    })
+}
+
 /// TensorFlow's rule for a condition: a scalar is true unless it is zero or the empty string, and
 /// any other tensor unless it has no elements.
-fn is_true(condition: &Tensor) -> Result<bool> {
+pub fn is_true(condition: &Tensor) -> Result<bool> {
     Ok(match condition.dtype() {
         _ if condition.rank() > 0 => !condition.is_empty(),
         DType::F32 => *condition.item::<f32>()? != 0.0,

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use tenon_abi::{
-    ANY_DEVICE, Attr, FileSystem, Header, Host, KernelDef, KernelFactory, OpDef, OpRules,
-    Optimizer, PassDef, Platform, Registry, Result, Status, Toggle, Values, bail, ensure, status,
+    ANY_DEVICE, Attr, CustomPlatform, FileSystem, Header, Host, KernelDef, KernelFactory, OpDef,
+    OpRules, Optimizer, PassDef, Platform, Registry, Result, Status, Toggle, Values, bail, ensure,
+    status,
 };
 
 use crate::devices::is_device_type;
-use crate::{KernelEntry, OpSchema, PassEntry, PlatformEntry, Runtime, Setting};
+use crate::{CustomEntry, KernelEntry, OpSchema, PassEntry, PlatformEntry, Runtime, Setting};
 
 pub struct Staged<'a> {
     runtime: &'a Runtime,
@@ -22,6 +23,7 @@ pub struct Staged<'a> {
     ops: Vec<OpSchema>,
     kernels: Vec<KernelEntry>,
     platforms: Vec<PlatformEntry>,
+    custom_platforms: Vec<CustomEntry>,
     passes: Vec<PassEntry>,
     recommendations: Vec<(String, Toggle)>,
     schemes: Vec<Scheme>,
@@ -43,6 +45,7 @@ impl<'a> Staged<'a> {
             ops: Vec::new(),
             kernels: Vec::new(),
             platforms: Vec::new(),
+            custom_platforms: Vec::new(),
             passes: Vec::new(),
             recommendations: Vec::new(),
             schemes: Vec::new(),
@@ -78,6 +81,9 @@ impl<'a> Staged<'a> {
         for platform in self.platforms {
             registries.platforms.insert(platform.device_type.clone(), Arc::new(platform));
         }
+        for platform in self.custom_platforms {
+            registries.custom_platforms.insert(platform.device_type.clone(), Arc::new(platform));
+        }
         for pass in self.passes {
             registries.passes.insert(pass.def.name.to_string(), Arc::new(pass));
         }
@@ -99,6 +105,12 @@ impl<'a> Staged<'a> {
         check_free("device type", &self.platforms, &registries.platforms, |platform| {
             (&platform.device_type, &platform.plugin)
         })?;
+        check_free(
+            "custom device type",
+            &self.custom_platforms,
+            &registries.custom_platforms,
+            |platform| (&platform.device_type, &platform.plugin),
+        )?;
         check_free("pass", &self.passes, &registries.passes, |pass| {
             (&pass.def.name, &pass.plugin)
         })?;
@@ -180,6 +192,12 @@ impl Registry for Staged<'_> {
     fn devices(&mut self, device_type: &str, platform: Box<dyn Platform>) {
         self.note(check_device_type(device_type));
         self.platforms.push(PlatformEntry::new(self.plugin, device_type, platform));
+    }
+
+    fn custom_devices(&mut self, device_type: &str, platform: Box<dyn CustomPlatform>) {
+        self.note(check_device_type(device_type));
+        let (plugin, device_type) = (self.plugin.to_owned(), device_type.to_owned());
+        self.custom_platforms.push(CustomEntry { plugin, device_type, platform });
     }
 
     fn optimizer(&mut self, def: PassDef, optimizer: Box<dyn Optimizer>) {

@@ -1,4 +1,4 @@
-//! Running one op at once, outside any graph.
+//! Running one op on plain tensors, with nothing cached: for folding constants, and for tests.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ impl Runtime {
         schema.infer(&node, &Vec::from_iter(inputs), &types, &SymbolTable::default())
     }
 
-    fn completed(
+    /// The op's definition, the node with all of its attributes, and its outputs' types.
+    pub(crate) fn completed(
         &self,
         node: &Node,
         inputs: &[TensorInfo],
@@ -64,33 +65,31 @@ impl Runtime {
                     Ok(outputs)
                 }
                 Err(_) if schema.expands => {
-                    self.execute_as_graph(state, &node, inputs, types.len())
+                    let options = Options { passes: Passes::none(), ..Options::default() };
+                    let session = Session::with_state(
+                        self,
+                        Default::default(),
+                        &options,
+                        state.clone(),
+                        Vec::new(),
+                    );
+                    session.compile(alone(&node, &infos, types.len()))?.run(inputs)
                 }
                 Err(declined) => Err(missing_kernels([declined.describe(&node)])),
             };
         run().map_err(|error| error.context(node.op()))
     }
+}
 
-    fn execute_as_graph(
-        &self,
-        state: &Arc<State>,
-        node: &Node,
-        inputs: &[Tensor],
-        outputs: usize,
-    ) -> Result<Vec<Tensor>> {
-        let mut function = Function::default();
-        let add_arg = |(index, input): (usize, &Tensor)| {
-            function.add(builtin::arg(index, input.dtype())).output(0)
-        };
-        let args: Vec<_> = inputs.iter().enumerate().map(add_arg).collect();
-        let id = function.add(node.clone().with_inputs(args).with_controls([]).with_device(""));
-        for index in 0..outputs {
-            function
-                .add(Node::new("_Retval", &[id.output(index)]).with_attr("index", index as i64));
-        }
-        let options = Options { passes: Passes::none(), ..Options::default() };
-        Session::with_state(self, Default::default(), &options, state.clone(), Vec::new())
-            .compile(function)?
-            .run(inputs)
+/// A function that is just `node`, for what has no kernel of its own.
+pub fn alone(node: &Node, inputs: &[TensorInfo], outputs: usize) -> Function {
+    let mut function = Function::default();
+    let add_arg = |(index, info)| function.add(builtin::described_arg(index, info)).output(0);
+    let args: Vec<_> = inputs.iter().enumerate().map(add_arg).collect();
+    let id = function.add(node.clone().with_inputs(args).with_controls([]).with_device(""));
+    for index in 0..outputs {
+        function.add(builtin::retval(index, id.output(index)));
     }
+    function.add(Node::new("_Effects", &[]).with_controls([id]));
+    function
 }

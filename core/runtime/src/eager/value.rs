@@ -1,0 +1,177 @@
+//! The tensors of eager execution.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use tenon_abi::{
+    DType, Element, Node, Object, Output, PartialShape, Result, Shape, Tensor, TensorInfo, bail,
+    status,
+};
+
+use super::context::Place;
+use super::{Context, tape, trace};
+use crate::{Cancellation, DeviceName};
+
+/// A tensor on a device of a [`Context`]; or one that an executor has yet to compute; or, while a
+/// function is traced, a stand-in for one. Clones share it.
+#[derive(Clone)]
+pub struct Value(Arc<Inner>);
+
+struct Inner {
+    context: Context,
+    dtype: DType,
+    data: Data,
+    /// For a variable's handle, the type and shape of its value.
+    variable: Option<Box<TensorInfo>>,
+}
+
+pub(super) type Promise = Arc<OnceLock<Result<Tensor>>>;
+
+#[derive(Clone)]
+pub(super) enum Data {
+    Ready(Tensor, Arc<Place>),
+    Pending(Promise, Arc<Place>),
+    Custom { payload: Object, shape: PartialShape, place: Arc<Place> },
+    Traced { trace: u64, output: Output, info: Box<TensorInfo> },
+}
+
+impl Value {
+    pub(super) fn new(context: &Context, dtype: DType, data: Data) -> Self {
+        Self(Arc::new(Inner { context: context.clone(), dtype, data, variable: None }))
+    }
+
+    pub(super) fn ready(context: &Context, tensor: Tensor, place: &Arc<Place>) -> Self {
+        Self::new(context, tensor.dtype(), Data::Ready(tensor, place.clone()))
+    }
+
+    /// The same data, as a value that tapes tell apart from this one.
+    pub(super) fn twin(&self, variable: Option<TensorInfo>) -> Self {
+        let Inner { context, dtype, data, .. } = &*self.0;
+        let variable = variable.map(Box::new);
+        Self(Arc::new(Inner {
+            context: context.clone(),
+            dtype: *dtype,
+            data: data.clone(),
+            variable,
+        }))
+    }
+
+    /// Unique among the values that exist.
+    pub(super) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn data(&self) -> &Data {
+        &self.0.data
+    }
+
+    pub(super) fn variable(&self) -> Option<&TensorInfo> {
+        self.0.variable.as_deref()
+    }
+
+    pub(super) fn place(&self) -> Option<&Arc<Place>> {
+        match self.data() {
+            Data::Ready(_, place) | Data::Pending(_, place) | Data::Custom { place, .. } => {
+                Some(place)
+            }
+            Data::Traced { .. } => None,
+        }
+    }
+
+    /// The tensor where it lies, once it is there.
+    pub(super) fn resolved(&self) -> Result<(&Tensor, &Arc<Place>)> {
+        match self.data() {
+            Data::Ready(tensor, place) => Ok((tensor, place)),
+            Data::Pending(promise, place) => {
+                Ok((promise.wait().as_ref().map_err(Clone::clone)?, place))
+            }
+            Data::Custom { place, .. } => {
+                bail!(InvalidArgument, "the value belongs to {}", place.name)
+            }
+            Data::Traced { .. } => bail!(
+                FailedPrecondition,
+                "the value stands for a tensor of a traced function, and has no elements: return \
+                 it from the function, or branch on it with Context::cond"
+            ),
+        }
+    }
+
+    /// What shape and gradient functions are told. This waits for a value that is pending.
+    pub(super) fn info(&self) -> Result<TensorInfo> {
+        let mut info = match self.data() {
+            Data::Traced { info, .. } => return Ok((**info).clone()),
+            Data::Custom { shape, .. } => TensorInfo::new(self.dtype(), shape.clone()),
+            Data::Ready(..) | Data::Pending(..) => match self.resolved()?.0 {
+                tensor if tensor.device_memory().is_none() && tensor.dtype().is_plain() => {
+                    TensorInfo::of_constant(tensor.clone())
+                }
+                tensor => TensorInfo::new(tensor.dtype(), tensor.shape().into()),
+            },
+        };
+        self.variable().into_iter().for_each(|held| info.set_held(held.clone()));
+        Ok(info)
+    }
+
+    /// The context that it belongs to.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// Its dimensions. Inside a traced function they may not be known, which is an error.
+    pub fn shape(&self) -> Result<Shape> {
+        let shape = self.info()?.shape;
+        shape
+            .known()
+            .ok_or_else(|| status!(FailedPrecondition, "only {shape:?} is known of the shape"))
+    }
+
+    /// Its device, unless it is part of a trace.
+    pub fn device(&self) -> Option<&DeviceName> {
+        self.place().map(|place| &place.name)
+    }
+
+    /// Its elements in host memory. This waits for them, and reports a failure to compute them.
+    pub fn tensor(&self) -> Result<Tensor> {
+        let context = self.context();
+        let copy = context.transfer(self, &context.0.cpu, &Cancellation::default())?;
+        context.moved(&copy, None)
+    }
+
+    /// Its only element.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        self.tensor()?.item().cloned()
+    }
+
+    /// Its copy on a device. Gradients flow through it.
+    pub fn to_device(&self, device: &str) -> Result<Self> {
+        let (context, identity) = (self.context(), Node::new("Identity", &[]));
+        if trace::is_active() {
+            return context.op(&identity.with_device(device), &[self]);
+        }
+        let copy =
+            context.transfer(self, &context.place(device)?, &Cancellation::default())?.twin(None);
+        tape::record_op(&identity, &[self], std::slice::from_ref(&copy));
+        Ok(copy)
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dtype = self.dtype();
+        match self.data() {
+            Data::Ready(tensor, place) => write!(f, "{tensor:?} on {}", place.name),
+            Data::Pending(promise, place) => match promise.get() {
+                Some(Ok(tensor)) => write!(f, "{tensor:?} on {}", place.name),
+                Some(Err(error)) => write!(f, "{dtype} that failed: {error}"),
+                None => write!(f, "{dtype} pending on {}", place.name),
+            },
+            Data::Custom { shape, place, .. } => write!(f, "{dtype}{shape:?} on {}", place.name),
+            Data::Traced { info, .. } => write!(f, "{dtype}{:?} in a trace", info.shape),
+        }
+    }
+}
