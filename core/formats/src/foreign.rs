@@ -13,7 +13,7 @@ const EXPORT_WEIGHTS: &str =
     "load it into its TensorFlow model and write a SavedModel with `tf.saved_model.save`";
 
 /// Fails if `bytes` is empty or a Git LFS pointer: what a download leaves in place of a file.
-pub(crate) fn refuse_placeholder(bytes: &[u8]) -> Result<()> {
+pub fn refuse_placeholder(bytes: &[u8]) -> Result<()> {
     if bytes.starts_with(b"version https://git-lfs") {
         return Err(status!(
             FailedPrecondition,

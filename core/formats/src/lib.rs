@@ -22,4 +22,5 @@ mod encoding;
 mod foreign;
 mod locate;
 
+pub use foreign::refuse_placeholder;
 pub use locate::{Located, locate};

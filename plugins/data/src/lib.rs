@@ -6,13 +6,22 @@
 #![forbid(unsafe_code)]
 
 mod define;
+mod moves;
+mod numeric;
 mod shapes;
 mod tensors;
 
 mod audio;
 mod checkpoint;
+mod example;
 mod fft;
 mod files;
+mod image;
+mod ragged;
+mod sparse;
+mod summary;
+mod table;
+mod text;
 
 use tenon_abi::{Registrar, Result, export_plugin};
 
@@ -20,8 +29,15 @@ fn register(registrar: &mut Registrar) -> Result<()> {
     let ops = &mut define::Ops(registrar);
     audio::define(ops);
     checkpoint::define(ops);
+    example::define(ops);
     fft::define(ops);
     files::define(ops);
+    image::define(ops);
+    ragged::define(ops);
+    sparse::define(ops);
+    summary::define(ops);
+    table::define(ops);
+    text::define(ops);
     Ok(())
 }
 

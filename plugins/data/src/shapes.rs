@@ -59,3 +59,15 @@ pub fn set_sparse(op: &mut Infer, [indices, values, shape]: [usize; 3], rank: Di
     op.set_shape(values, [ANY])?;
     op.set_shape(shape, [rank])
 }
+
+pub fn sparse_matrix(op: &mut Infer) -> Result<()> {
+    set_sparse(op, [0, 1, 2], 2_i64.into())
+}
+
+/// The dimension that an integer scalar holds.
+pub fn held_size(op: &Infer, input: usize) -> Dim {
+    match op.inputs.get(input).and_then(|input| input.values()) {
+        Some(&[size]) => size.value().map_or(size, size_or_any),
+        _ => ANY,
+    }
+}

@@ -69,8 +69,22 @@ pub fn map<T: Element, U: Element>(
     input: &Tensor,
     convert: impl Fn(&T) -> Result<U> + Sync,
 ) -> Result<Vec<Tensor>> {
+    map_with(context, input, || (), |(), element| convert(element))
+}
+
+/// As [`map`], with a state of its own for each run of elements.
+pub fn map_with<S, T: Element, U: Element>(
+    context: &dyn Context,
+    input: &Tensor,
+    start: impl Fn() -> S + Sync,
+    convert: impl Fn(&mut S, &T) -> Result<U> + Sync,
+) -> Result<Vec<Tensor>> {
     let elements = input.as_slice::<T>()?;
-    tabulate(context, input.shape(), |index| convert(&elements[index]))
+    in_runs(context, input.shape(), &|first, run| {
+        let mut state = start();
+        let mut pairs = run.iter_mut().zip(&elements[first..]);
+        pairs.try_for_each(|(to, from)| convert(&mut state, from).map(|made| *to = made))
+    })
 }
 
 /// The tensor whose `index`th element is `make(index)`, computed on the host's threads.
@@ -79,14 +93,21 @@ pub fn tabulate<U: Element>(
     shape: &[usize],
     make: impl Fn(usize) -> Result<U> + Sync,
 ) -> Result<Vec<Tensor>> {
+    in_runs(context, shape, &|first, run| {
+        (first..).zip(run).try_for_each(|(index, to)| make(index).map(|made| *to = made))
+    })
+}
+
+type FillRun<'a, U> = dyn Fn(usize, &mut [U]) -> Result<()> + Sync + 'a;
+
+fn in_runs<U: Element>(
+    context: &dyn Context,
+    shape: &[usize],
+    fill: &FillRun<U>,
+) -> Result<Vec<Tensor>> {
     const ELEMENTS_PER_TASK: usize = 4096;
     let mut output = context.allocate(U::DTYPE, shape)?;
-    context.parallel_chunks(output.as_mut_slice()?, ELEMENTS_PER_TASK, |start, chunk| {
-        for (index, element) in (start..).zip(chunk) {
-            *element = make(index)?;
-        }
-        Ok(())
-    })?;
+    context.parallel_chunks(output.as_mut_slice()?, ELEMENTS_PER_TASK, fill)?;
     Ok(vec![output])
 }
 
