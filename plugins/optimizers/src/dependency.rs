@@ -11,7 +11,7 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     let (mut patch, mut changed) = (graph.patch(), false);
     for id in graph.nodes() {
         let node = &graph[id];
-        if node.controls().is_empty() || is_control_flow(node) {
+        if node.controls().is_empty() || is_control_flow(node) || merges_into_use(graph, id) {
             continue;
         }
         let controls = needed_controls(graph, &dependencies, id);
@@ -62,9 +62,20 @@ fn anchor_effects(graph: &mut dyn Graph) -> Result<()> {
     graph.apply(patch)
 }
 
+/// A `NoOp` with one use hands its edges to that, which never makes more of them.
+fn merges_into_use(graph: &dyn Graph, id: NodeId) -> bool {
+    graph[id].op() == "NoOp"
+        && matches!(graph.uses(id), [only] if !is_control_flow(&graph[only.consumer]))
+}
+
 fn needed_controls(graph: &dyn Graph, dependencies: &Dependencies, id: NodeId) -> Vec<NodeId> {
     let node = &graph[id];
     let mut read: Vec<NodeId> = node.inputs().iter().map(|input| input.node).collect();
+    if let ("Identity", &[input]) = (node.op(), &read[..]) {
+        // Each level of inlined calls leaves one of these, all waiting for the same.
+        let inner = Some(&graph[input]).filter(|inner| inner.op() == "Identity");
+        read.extend(inner.into_iter().flat_map(Node::controls).take(node.controls().len()));
+    }
     read.sort_unstable();
     // An op still waits for an assertion, so that the user gets the assertion's message.
     let is_polite = |source| {
@@ -80,12 +91,10 @@ fn needed_controls(graph: &dyn Graph, dependencies: &Dependencies, id: NodeId) -
         if is_implied && !is_anchor || !(dependencies.needs(id, source) || is_polite(source)) {
             continue;
         }
-        // A `NoOp` with one use is merged into it, which never makes more edges.
-        match &graph[source] {
-            barrier if barrier.op() == "NoOp" && graph.uses(source).len() == 1 => {
-                pending.extend(barrier.controls());
-            }
-            _ => kept.push(source),
+        if merges_into_use(graph, source) {
+            pending.extend(graph[source].controls());
+        } else {
+            kept.push(source);
         }
     }
     kept.sort_unstable();

@@ -1,52 +1,45 @@
 //! Writes the `Einsum`s of dense and attention layers as matrix products, which other passes know.
 
 use tenon_abi::{DType, Dim, Node, Output};
+use tenon_geometry::{Equation, Label};
 use tenon_patterns::Site;
 
 use crate::layout::transpose;
 use crate::views;
 
 /// Two operands and a result, each with a label for every axis.
-struct Equation {
+struct Contraction {
     operands: [Output; 2],
-    left: Vec<u8>,
-    right: Vec<u8>,
-    result: Vec<u8>,
+    left: Vec<Label>,
+    right: Vec<Label>,
+    result: Vec<Label>,
 }
 
 pub(crate) fn lower(site: &Site) -> Option<Output> {
     let operands = site.inputs_of(&["Einsum"]).filter(|_| site.dtype(site.value) == DType::F32)?;
-    let text: String = site.node.attr("equation").ok()?;
-    let (inputs, result) = text.split_once("->")?;
-    let (left, right) = inputs.split_once(',')?;
-    let [left, right, result] = [left, right, result].map(|labels| labels.as_bytes().to_vec());
-    let is_plain = |labels: &[u8], value| {
-        let is_new = |(index, label): (usize, &u8)| !labels[..index].contains(label);
-        site.rank(value) == Some(labels.len())
-            && labels.iter().all(u8::is_ascii_alphabetic)
-            && labels.iter().enumerate().all(is_new)
-    };
-    if !(is_plain(&left, operands[0]) && is_plain(&right, operands[1])) {
-        return None;
-    }
-    let equation = Equation { operands, left, right, result };
-    // `Einsum` does not broadcast, as a batched product would.
     let (left_dims, right_dims) = (site.dims(operands[0])?, site.dims(operands[1])?);
-    let agrees = |(label, dim): (&u8, &Dim)| {
-        position(&equation.right, *label).is_none_or(|axis| right_dims[axis] == *dim)
+    let text: String = site.node.attr("equation").ok()?;
+    let parsed = Equation::parse(&text, &[left_dims.len(), right_dims.len()]).ok()?;
+    let ([left, right], result) = (<[Vec<Label>; 2]>::try_from(parsed.inputs).ok()?, parsed.output);
+    let repeats =
+        |labels: &&Vec<Label>| (0..labels.len()).any(|i| labels[..i].contains(&labels[i]));
+    // `Einsum` does not broadcast a letter, as a batched product would.
+    let agrees = |(&label, dim): (&Label, &Dim)| {
+        position(&right, label).is_none_or(|axis| right_dims[axis] == *dim)
     };
-    if !is_plain(&equation.result, site.value) || !equation.left.iter().zip(left_dims).all(agrees) {
+    if [&left, &right, &result].iter().any(repeats) || !left.iter().zip(left_dims).all(agrees) {
         return None;
     }
+    let equation = Contraction { operands, left, right, result };
     dense(site, &equation).or_else(|| batched(site, &equation))
 }
 
-fn position(labels: &[u8], label: u8) -> Option<usize> {
+fn position(labels: &[Label], label: Label) -> Option<usize> {
     labels.iter().position(|&other| other == label)
 }
 
 /// `rows summed, summed columns -> rows columns` with constant weights; each part may be many axes.
-fn dense(site: &Site, equation: &Equation) -> Option<Output> {
+fn dense(site: &Site, equation: &Contraction) -> Option<Output> {
     let [x, weights] = equation.operands;
     let weights = site.constant(weights).filter(|weights| !weights.is_empty())?;
     let rows = equation.left.iter().take_while(|label| !equation.right.contains(label)).count();
@@ -69,19 +62,19 @@ fn dense(site: &Site, equation: &Equation) -> Option<Output> {
 }
 
 /// Any number of batch axes, and one each of rows, columns and summed axes, in any order.
-fn batched(site: &Site, equation: &Equation) -> Option<Output> {
-    let Equation { operands, left, right, result } = equation;
-    let only = |labels: &[u8], absent_from: &[u8]| {
+fn batched(site: &Site, equation: &Contraction) -> Option<Output> {
+    let Contraction { operands, left, right, result } = equation;
+    let only = |labels: &[Label], absent_from: &[Label]| {
         let mut found = labels.iter().filter(|label| !absent_from.contains(label));
         found.next().copied().filter(|_| found.next().is_none())
     };
     let (row, column, summed) = (only(left, right)?, only(right, left)?, only(left, result)?);
-    let batch: Vec<u8> = result.iter().copied().filter(|&l| l != row && l != column).collect();
-    let arrange = |x, from: &[u8], to: &[u8]| {
+    let batch: Vec<Label> = result.iter().copied().filter(|&l| l != row && l != column).collect();
+    let arrange = |x, from: &[Label], to: &[Label]| {
         let order: Vec<usize> = to.iter().map(|&l| position(from, l)).collect::<Option<_>>()?;
         (order.len() == from.len() && summed != row).then(|| transpose(site, x, &order))
     };
-    let with_batch = |last: [u8; 2]| [&batch[..], &last].concat();
+    let with_batch = |last: [Label; 2]| [&batch[..], &last].concat();
     // Attention's scores have the second operand's axis first; this spares transposing them.
     let is_swapped = position(result, column)? < position(result, row)?;
     let mut sides = [(operands[0], left, row), (operands[1], right, column)];

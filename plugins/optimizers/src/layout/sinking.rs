@@ -101,6 +101,11 @@ fn concat(site: &Site) -> Option<Output> {
 fn pad(site: &Site) -> Option<Output> {
     let inputs = site.node.inputs();
     let (x, order) = spare_transpose(site, inputs[0])?;
+    // A convolution that wants the transpose anyway will absorb the padding.
+    let is_nhwc = |node: &Node| node.attr::<String>("data_format").is_ok_and(|f| f == "NHWC");
+    if site.graph.uses(site.value.node).iter().all(|edge| is_nhwc(&site.graph[edge.consumer])) {
+        return None;
+    }
     let (given, dtype) = (site.constant(inputs[1])?, site.dtype(inputs[1]));
     let amounts = given.to_i64s().ok().filter(|_| given.shape() == [order.len(), 2])?;
     let mut moved = amounts.clone();

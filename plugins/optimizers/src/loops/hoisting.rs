@@ -104,9 +104,10 @@ impl Hoister<'_> {
     fn invariant(&mut self, node: &Node) -> Option<Invariant> {
         let inputs = node.inputs().iter().map(|input| self.invariants.get(input));
         let inputs: Vec<&Invariant> = inputs.collect::<Option<_>>()?;
+        node.controls().is_empty().then_some(())?;
         let constant = match (node.op(), &inputs[..]) {
-            ("Identity", [input]) if node.controls().is_empty() => return Some((*input).clone()),
-            ("Const", []) if node.controls().is_empty() => node.attr::<Tensor>("value").ok(),
+            ("Identity", [input]) => return Some((*input).clone()),
+            ("Const", []) => node.attr::<Tensor>("value").ok(),
             ("ReadVariableOp", [handle]) => handle.info.held()?.constant().cloned(),
             _ => None,
         };
@@ -119,7 +120,7 @@ impl Hoister<'_> {
             });
         }
         let infos: Vec<&TensorInfo> = inputs.iter().map(|input| &input.info).collect();
-        let dims = safe_result(node, &infos).filter(|_| node.controls().is_empty())?;
+        let dims = safe_result(node, &infos)?;
         let copy = node.clone().with_inputs(inputs.iter().map(|input| input.outside));
         let info = TensorInfo::new(DType::F32, dims.into_iter().collect());
         Some(Invariant { outside: self.patch.add(copy), info, is_computed: true })
@@ -128,7 +129,7 @@ impl Hoister<'_> {
     /// For `MatMul(list[i], weights)`, a list of that product for every step, made by one product.
     fn projection(&mut self, node: &Node) -> Option<Output> {
         let (&[item, weights], "MatMul") = (node.inputs(), node.op()) else { return None };
-        let read = self.node(self.through_identities(item));
+        let read = self.node(item);
         let (&[list, ..], "TensorListGetItem") = (read.inputs(), read.op()) else { return None };
         let (list, weights) = (self.invariants.get(&list)?, self.invariants.get(&weights)?);
         let source =
@@ -139,7 +140,7 @@ impl Hoister<'_> {
             TensorInfo::new(info.dtype, info.shape.dims()?.get(1..)?.iter().copied().collect());
         let width = safe_result(node, &[&step, &weights.info])?[1].value().unwrap_or(-1);
         let is_plain = node.attr("transpose_a") != Ok(true) && node.controls().is_empty();
-        (is_plain && self.node(item).op() == read.op()).then_some(())?;
+        is_plain.then_some(())?;
 
         let product = Node::new("BatchMatMulV2", &[steps, weights.outside]).with_name(node.name());
         let product =

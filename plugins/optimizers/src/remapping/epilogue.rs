@@ -3,13 +3,16 @@
 use tenon_abi::{Dim, Node, Output, Tensor};
 use tenon_patterns::Site;
 
-use super::{ACTIVATION, CONV, DENSE, DEPTHWISE, LAYER_NORM, look_alike, per_channel};
+use super::{ACTIVATION, CONV, DENSE, DEPTHWISE, LAYER_NORM, look_alike, per_channel, with_number};
 use crate::views::{self, rebuilt};
 
 const BATCH_NORMS: [&str; 3] = ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
 
 pub(super) fn absorb(site: &Site) -> Option<Output> {
-    affine(site).or_else(|| residual(site)).or_else(|| activation(site))
+    input_scale(site)
+        .or_else(|| affine(site))
+        .or_else(|| residual(site))
+        .or_else(|| activation(site))
 }
 
 /// The fused op that computes `value` for one consumer, and has no activation yet.
@@ -87,6 +90,22 @@ pub(super) fn scaled(weights: &Tensor, scales: &[f32]) -> Option<Tensor> {
     Some(result)
 }
 
+/// A dense layer or convolution whose product is multiplied by a further scale for each channel.
+fn rescaled(node: Node, scales: &[f32]) -> Option<Node> {
+    let earlier = node.attr::<Vec<f32>>("scales").ok()?.into_iter().chain(std::iter::repeat(1.0));
+    let scales: Vec<f32> = scales.iter().zip(earlier).map(|(a, b)| a * b).collect();
+    Some(node.with_attr("scales", scales))
+}
+
+/// A number that multiplies the input, as pixels are rescaled, can multiply the weights instead.
+fn input_scale(site: &Site) -> Option<Output> {
+    let inputs = Some(site.node.inputs()).filter(|_| matches!(site.node.op(), DENSE | CONV))?;
+    let (x, scale) = with_number(site, site.sole_producer(inputs[0], &["Mul"])?)?;
+    let scales = vec![scale as f32; site.constant(inputs[2])?.len()];
+    scales.first()?.is_normal().then_some(())?;
+    Some(site.add(rescaled(rebuilt(site.node, x), &scales)?))
+}
+
 fn affine(site: &Site) -> Option<Output> {
     let Affine { x, scale, shift } = Affine::of(site)?;
     let producer = open_producer(site, x, &[DENSE, CONV, DEPTHWISE, LAYER_NORM])?;
@@ -102,14 +121,7 @@ fn affine(site: &Site) -> Option<Output> {
     if scale.iter().any(|&scale| scale != 1.0) {
         match producer.op() {
             _ if inputs.len() > 3 => return None,
-            DENSE | CONV => {
-                let earlier: Vec<f32> = producer.attr("scales").ok()?;
-                let earlier = earlier.into_iter().chain(std::iter::repeat(1.0));
-                node.attrs.set(
-                    "scales",
-                    scale.iter().zip(earlier).map(|(a, b)| a * b).collect::<Vec<_>>(),
-                );
-            }
+            DENSE | CONV => node = rescaled(node, &scale)?,
             _ => {
                 node.inputs_mut()[1] = site.add_constant(scaled(site.constant(inputs[1])?, &scale)?)
             }
@@ -158,7 +170,8 @@ pub(super) fn cross_view(site: &Site) -> Option<Output> {
     let inputs = site.node.inputs();
     let is_arithmetic =
         matches!(site.node.op(), "Add" | "AddV2" | "BiasAdd" | "Sub" | "Mul" | "RealDiv");
-    (is_arithmetic || activation_name(site.node).is_some()).then_some(())?;
+    (is_arithmetic || site.node.op() == "Neg" || activation_name(site.node).is_some())
+        .then_some(())?;
     let position = inputs.iter().position(|&input| site.constant(input).is_none())?;
     let view = inputs[position];
     let inner = views::viewed(site, view).filter(|_| site.is_used_once(view))?;

@@ -8,7 +8,7 @@ use std::ops::{Add, Mul, Sub};
 use tenon_abi::Output;
 use tenon_patterns::Site;
 
-use super::per_channel;
+use super::{per_channel, with_number};
 
 /// Constants are often written with few digits, as in 0.7071 and 0.79788.
 const TOLERANCE: f64 = 1.5e-5;
@@ -313,6 +313,5 @@ impl Reader<'_, '_> {
 
 /// The tensor and the number of which `value` is the `op`.
 fn bounded(site: &Site, value: Output, op: &str) -> Option<(Output, f64)> {
-    let &[a, b] = site.producer(value, &[op])?.inputs() else { return None };
-    site.number(b).map(|number| (a, number)).or_else(|| Some((b, site.number(a)?)))
+    with_number(site, site.producer(value, &[op])?)
 }

@@ -8,7 +8,7 @@ mod layers;
 mod products;
 mod rows;
 
-use tenon_abi::{DType, Dim, Graph, Output, Result, Tensor};
+use tenon_abi::{DType, Dim, Graph, Node, Output, Result, Tensor};
 use tenon_patterns::Site;
 
 use crate::{Rule, duplicates, layout, views};
@@ -55,6 +55,12 @@ fn per_channel<'a>(site: &Site<'a>, constant: Output, x: Output) -> Option<&'a [
     let is_row = tensor.shape().last().is_none_or(|&last| last == tensor.len());
     let fits = is_row && !tensor.is_empty() && crate::arithmetic::fits_within(site, constant, x);
     tensor.as_slice().ok().filter(|_| fits)
+}
+
+/// The tensor and the number that are a commutative node's inputs.
+fn with_number(site: &Site, node: &Node) -> Option<(Output, f64)> {
+    let &[a, b] = node.inputs() else { return None };
+    site.number(b).map(|number| (a, number)).or_else(|| Some((b, site.number(a)?)))
 }
 
 /// A vector of `count` copies of a number.

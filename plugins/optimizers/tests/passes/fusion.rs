@@ -26,6 +26,7 @@ fn dense_layers() {
             ("return Mul(AddV2(y, x), rand[4])", "Dense Mul"),
             ("return AddV2(Relu(y), rand[4])", "AddV2 Dense+Relu"),
             ("return AddV2(y, rand[3, 1, 4])", "AddV2 Dense"),
+            ("return MatMul(Mul(0.25, x), rand[4, 3])", "Dense"),
             ("return Mul(y, inf)", "Dense Mul"),
             ("return Relu(y), y", "Dense Relu"),
             ("return BiasAdd(y, rand[1])", "! BiasAdd Dense"),

@@ -97,7 +97,7 @@ fn arithmetic() {
             ("return AddV2(Neg(arg[4]), arg[4])", "Sub"),
             ("x = arg[4]; return Pow(x, 2.0), Pow(x, 3.0)", "Mul Square"),
             ("return Cast(Tile(Pad(arg[?2], [[0, 0]]), [1]), DstT=float32)", ""),
-            ("return Einsum(arg[?2, 3, 4], rand[4, 5], equation='abc,cd->abd')", "BatchMatMulV2"),
+            ("return Einsum(arg[?2, 3, 4], rand[4, 5], equation='...c,cd->...d')", "BatchMatMulV2"),
             ("return Einsum(arg[2, 3, 4], arg[2, 5, 4], equation='abc,adc->adb')", "BatchMatMulV2"),
             ("return Einsum(arg[2, 3], arg[3, 4], equation='ab,bc->a')", "Einsum"),
         ],
