@@ -7,6 +7,7 @@
 mod equation;
 mod gather;
 mod slice;
+mod view;
 mod window;
 
 use tenon_abi::{Result, Shape, ensure};
@@ -14,6 +15,7 @@ use tenon_abi::{Result, Shape, ensure};
 pub use equation::{Equation, Label};
 pub use gather::gather_axes;
 pub use slice::{SliceMasks, Subscript, slice_position, slice_range};
+pub use view::{Axis, View};
 pub use window::{Padding, Slide, Span, Window};
 
 /// An axis of a tensor of this rank, where a negative one counts from the end.
