@@ -12,6 +12,7 @@ mod cancellation;
 mod context;
 mod devices;
 mod direct;
+pub mod dlpack;
 pub mod eager;
 mod files;
 mod freeze;

@@ -29,7 +29,7 @@ use tenon_formats::npy;
 use {tenon_cpu as _, tenon_data as _, tenon_ops as _, tenon_optimizers as _};
 #[cfg(feature = "network")]
 use {tenon_gcs as _, tenon_http as _};
-use {tenon_local as _, tenon_ram as _};
+use {tenon_local as _, tenon_parallel as _, tenon_ram as _};
 
 pub use tenon_abi::{
     Bytes, Code, Complex32, Complex64, DType, Dim, Element, Node, PartialShape, Result, Status,
@@ -38,8 +38,8 @@ pub use tenon_abi::{
 pub use tenon_formats::graph::GraphFile;
 pub use tenon_formats::saved_model::TensorSpec;
 pub use tenon_runtime::{
-    Callable, DeviceName, Model, NodeReport, NodeTiming, Options, Outputs, Passes, Runtime,
-    RuntimeBuilder, Session, Signature, default_search_path,
+    Callable, Cancellation, DeviceName, Model, NodeReport, NodeTiming, Options, Outputs, Passes,
+    Runtime, RuntimeBuilder, Session, Signature, default_search_path, dlpack, eager,
 };
 
 /// The runtime that this crate's functions share: the standard plugins, those on the
