@@ -1,12 +1,16 @@
 //! `arithmetic_optimization`: identities that hold for every input, NaN and infinity included.
 
 use tenon_abi::{DType, Dim, Graph, Output, Result};
+use tenon_geometry::axis;
 use tenon_patterns::Site;
 
 use crate::einsum;
 
+/// No concatenation grows past this many parts, so that a long chain takes linear time.
+const MAX_PARTS: usize = 64;
+
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
-    let rules = [neutral, idle, twice, negated, small_power, einsum::lower];
+    let rules = [neutral, idle, twice, negated, small_power, nested_concat, einsum::lower];
     crate::apply_rules(graph, &rules)
 }
 
@@ -45,6 +49,7 @@ fn idle(site: &Site) -> Option<Output> {
     let same_dims = || site.dims(x).is_some() && site.dims(x) == site.dims(site.value);
     let is_idle = match site.node.op() {
         "Cast" => site.dtype(x) == site.dtype(site.value),
+        "LogicalAnd" | "LogicalOr" => inputs[1] == x,
         "AddN" => inputs.len() == 1,
         "ConcatV2" => inputs.len() == 2 && same_dims(),
         "BroadcastTo" => same_dims() && site.graph.info(inputs[1]).values() == site.dims(x),
@@ -90,4 +95,20 @@ fn small_power(site: &Site) -> Option<Output> {
         3.0 => Some(site.call("Mul", &[site.call("Square", &[x]), x])),
         _ => None,
     }
+}
+
+/// Concatenates in one step what would be copied again at each level.
+fn nested_concat(site: &Site) -> Option<Output> {
+    let concat = site.producer(site.value, &["ConcatV2"])?;
+    let (&along, parts) = concat.inputs().split_last()?;
+    let rank = site.rank(site.value)?;
+    let axis_of = |value| axis(site.number(value)? as i64, rank).ok();
+    let outer = axis_of(along)?;
+    let (position, inner) = parts.iter().enumerate().find_map(|(position, &part)| {
+        let (&along, inner) = site.sole_producer(part, &["ConcatV2"])?.inputs().split_last()?;
+        (axis_of(along)? == outer && parts.len() + inner.len() <= MAX_PARTS)
+            .then_some((position, inner))
+    })?;
+    let inputs = [&parts[..position], inner, &concat.inputs()[position + 1..]].concat();
+    Some(site.call("ConcatV2", &inputs))
 }

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 
 use tenon_abi::{
-    DType, Dim, Function, FunctionRef, Graph, Node, NodeId, Output, PartialShape, Patch, Result,
-    Tensor, TensorInfo,
+    DType, Dim, Function, Graph, Node, NodeId, Output, PartialShape, Patch, Tensor, TensorInfo,
 };
-use tenon_patterns::is_control_flow;
+
+use super::{Loop, argument_index, renumbered};
 
 /// A value of the body that is the same in every step.
 #[derive(Clone)]
@@ -28,41 +28,27 @@ struct Hoister<'a> {
     invariants: HashMap<Output, Invariant>,
 }
 
-pub(super) fn hoist(graph: &mut dyn Graph, id: NodeId) -> Result<()> {
-    let Some(node) = graph.node(id).cloned() else { return Ok(()) };
-    let function = |attr| graph.function(node.attr::<FunctionRef>(attr)?.name());
-    // A loop that is wrong in any way stays, for the host to refuse with its own message.
-    let (Ok(cond), Ok(body)) = (function("cond"), function("body")) else { return Ok(()) };
-    if body.nodes().iter().any(is_control_flow) {
-        return Ok(());
-    }
-    let mut hoister =
-        Hoister { graph, body: body.nodes(), patch: graph.patch(), invariants: HashMap::new() };
-    hoister.find_invariants(node.inputs());
-    let (body, added) = hoister.new_body(node.inputs().len());
-    let mut patch = hoister.patch;
-    if added.is_empty() {
-        return Ok(());
-    }
+/// Edits the loop, and returns a patch with the nodes that it now reads; `None` if there are none.
+pub(super) fn hoist(graph: &dyn Graph, found: &mut Loop) -> Option<Patch> {
+    let (body, patch) = (found.body.nodes(), graph.patch());
+    let mut hoister = Hoister { graph, body, patch, invariants: HashMap::new() };
+    hoister.find_invariants(found);
+    let (body, added) = hoister.new_body(found.node.inputs().len());
+    let patch = (!added.is_empty()).then_some(hoister.patch)?;
 
-    let mut cond = cond;
-    let mut types: Vec<DType> = node.attr("T")?;
-    let mut shapes: Vec<PartialShape> = node.attr("output_shapes").unwrap_or_default();
-    let mut inputs = node.inputs().to_vec();
+    let mut types: Vec<DType> = found.node.attr("T").ok()?;
+    let mut shapes: Vec<PartialShape> = found.node.attr("output_shapes").unwrap_or_default();
+    let mut inputs = found.node.inputs().to_vec();
     for (value, dtype) in added {
-        cond.add(marker("_Arg", &[], inputs.len(), dtype));
+        found.cond.add(marker("_Arg", &[], inputs.len(), dtype));
         shapes.extend((!shapes.is_empty()).then(PartialShape::default));
         types.push(dtype);
         inputs.push(value);
     }
-    let mut node =
-        node.with_inputs(inputs).with_attr("T", types).with_attr("output_shapes", shapes);
-    for (attr, function) in [("cond", cond), ("body", body)] {
-        let name = graph.define(node.attr::<FunctionRef>(attr)?.name(), function)?;
-        node.attrs.set(attr, FunctionRef::new(&name));
-    }
-    patch.update(id, node);
-    graph.apply(patch)
+    let node = std::mem::take(&mut found.node).with_inputs(inputs);
+    found.node = node.with_attr("T", types).with_attr("output_shapes", shapes);
+    found.body = body;
+    Some(patch)
 }
 
 fn marker(op: &str, inputs: &[Output], index: usize, dtype: DType) -> Node {
@@ -70,24 +56,10 @@ fn marker(op: &str, inputs: &[Output], index: usize, dtype: DType) -> Node {
 }
 
 impl Hoister<'_> {
-    fn through_identities(&self, mut value: Output) -> Output {
-        while let ("Identity", &[input]) = (self.node(value).op(), self.node(value).inputs()) {
-            value = input;
-        }
-        value
-    }
-
-    fn node(&self, value: Output) -> &Node {
-        &self.body[value.node.index()]
-    }
-
-    fn find_invariants(&mut self, initial: &[Output]) {
-        for result in self.body.iter().filter(|node| node.op() == "_Retval") {
-            let source = self.through_identities(result.inputs()[0]);
-            let index = result.attr::<usize>("index").ok();
-            if self.node(source).op() == "_Arg"
-                && self.node(source).attr("index").ok() == index
-                && let Some(&outside) = index.and_then(|index| initial.get(index))
+    fn find_invariants(&mut self, found: &Loop) {
+        for (index, source) in found.updates() {
+            if argument_index(found.at(source)) == Some(index)
+                && let Some(&outside) = found.node.inputs().get(index)
             {
                 let info = self.graph.info(outside).clone();
                 self.invariants.insert(source, Invariant { outside, info, is_computed: false });
@@ -129,7 +101,7 @@ impl Hoister<'_> {
     /// For `MatMul(list[i], weights)`, a list of that product for every step, made by one product.
     fn projection(&mut self, node: &Node) -> Option<Output> {
         let (&[item, weights], "MatMul") = (node.inputs(), node.op()) else { return None };
-        let read = self.node(item);
+        let read = &self.body[item.node.index()];
         let (&[list, ..], "TensorListGetItem") = (read.inputs(), read.op()) else { return None };
         let (list, weights) = (self.invariants.get(&list)?, self.invariants.get(&weights)?);
         let source =
@@ -175,9 +147,7 @@ impl Hoister<'_> {
             argument
         };
         for (index, node) in self.body.iter().enumerate() {
-            let mut copy = node.clone();
-            copy.inputs_mut().iter_mut().for_each(|input| input.node = moved[input.node.index()]);
-            copy.controls_mut().iter_mut().for_each(|control| *control = moved[control.index()]);
+            let mut copy = renumbered(node, &moved);
             if let Some(&list) = projections.get(&index) {
                 let list = pass_in(&mut body, list, DType::VARIANT).output(0);
                 let any_shape = body.add(Node::constant(Tensor::vector(&[-1, -1]))).output(0);

@@ -1,10 +1,11 @@
 //! `loop_optimization`: moves work out of `While` loops, and drops TF1 branches that never run.
 
 mod branches;
+mod counters;
 mod hoisting;
 
-use tenon_abi::{Graph, Result};
-use tenon_patterns::Dependencies;
+use tenon_abi::{Function, FunctionRef, Graph, Node, NodeId, Output, Patch, Result};
+use tenon_patterns::{Dependencies, is_control_flow};
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     branches::drop_dead(graph)?;
@@ -14,6 +15,76 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
         return Ok(());
     }
     let dependencies = Dependencies::of(graph);
-    loops.retain(|&id| !dependencies.is_conditional(id));
-    loops.into_iter().try_for_each(|id| hoisting::hoist(graph, id))
+    for id in loops.into_iter().filter(|&id| !dependencies.is_conditional(id)) {
+        let Some(mut found) = Loop::read(graph, id) else { continue };
+        let merged = counters::merge(graph, &mut found);
+        let hoisted = hoisting::hoist(graph, &mut found);
+        if merged || hoisted.is_some() {
+            let patch = hoisted.unwrap_or_else(|| graph.patch());
+            found.write(graph, id, patch)?;
+        }
+    }
+    Ok(())
+}
+
+/// A `While` node and its functions, as copies to edit.
+struct Loop {
+    node: Node,
+    cond: Function,
+    body: Function,
+}
+
+impl Loop {
+    /// A loop that is wrong in any way stays, for the host to refuse with its own message.
+    fn read(graph: &dyn Graph, id: NodeId) -> Option<Self> {
+        let node = graph.node(id)?.clone();
+        let function = |attr| {
+            let function = graph.function(node.attr::<FunctionRef>(attr).ok()?.name()).ok()?;
+            let is_plain = |(index, node): (usize, &Node)| {
+                let inputs = node.inputs().iter().map(|input| &input.node);
+                !is_control_flow(node) && inputs.chain(node.controls()).all(|id| id.index() < index)
+            };
+            function.nodes().iter().enumerate().all(is_plain).then_some(function)
+        };
+        Some(Self { cond: function("cond")?, body: function("body")?, node })
+    }
+
+    fn write(mut self, graph: &mut dyn Graph, id: NodeId, mut patch: Patch) -> Result<()> {
+        for (attr, function) in [("cond", self.cond), ("body", self.body)] {
+            let name = graph.define(self.node.attr::<FunctionRef>(attr)?.name(), function)?;
+            self.node.attrs.set(attr, FunctionRef::new(&name));
+        }
+        patch.update(id, self.node);
+        graph.apply(patch)
+    }
+
+    /// Each loop variable's index, and the value in the body that it has next.
+    fn updates(&self) -> impl Iterator<Item = (usize, Output)> {
+        let results = self.body.nodes().iter().filter(|node| node.op() == "_Retval");
+        results.filter_map(|result| {
+            let mut value = *result.inputs().first()?;
+            while let ("Identity", &[input]) = (self.at(value).op(), self.at(value).inputs()) {
+                value = input;
+            }
+            Some((result.attr("index").ok()?, value))
+        })
+    }
+
+    /// The body's node that computes a value.
+    fn at(&self, value: Output) -> &Node {
+        &self.body.nodes()[value.node.index()]
+    }
+}
+
+/// The index of an `_Arg`.
+fn argument_index(node: &Node) -> Option<usize> {
+    (node.op() == "_Arg").then(|| node.attr("index").ok())?
+}
+
+/// A copy of a node for a function in which each node `id` has become `moved[id]`.
+fn renumbered(node: &Node, moved: &[NodeId]) -> Node {
+    let mut copy = node.clone();
+    copy.inputs_mut().iter_mut().for_each(|input| input.node = moved[input.node.index()]);
+    copy.controls_mut().iter_mut().for_each(|control| *control = moved[control.index()]);
+    copy
 }

@@ -1,6 +1,6 @@
 //! The passes before placement.
 
-use crate::harness::check;
+use crate::harness::{RUNTIME, Trial, check};
 
 const STANDARD: &str = "-remapping";
 
@@ -96,6 +96,11 @@ fn arithmetic() {
             ("return Neg(Neg(Relu(Relu(arg[4]))))", "Relu"),
             ("return AddV2(Neg(arg[4]), arg[4])", "Sub"),
             ("x = arg[4]; return Pow(x, 2.0), Pow(x, 3.0)", "Mul Square"),
+            ("x = arg[2, 3]; return ConcatV2(x, ConcatV2(Exp(x), x, 1), -1)", "ConcatV2 Exp"),
+            (
+                "x = arg[2, 2]; return ConcatV2(arg[2, 4], ConcatV2(x, x, 1), 0)",
+                "ConcatV2 ConcatV2",
+            ),
             ("return Cast(Tile(Pad(arg[?2], [[0, 0]]), [1]), DstT=float32)", ""),
             ("return Einsum(arg[?2, 3, 4], rand[4, 5], equation='...c,cd->...d')", "BatchMatMulV2"),
             ("return Einsum(arg[2, 3, 4], arg[2, 5, 4], equation='abc,adc->adb')", "BatchMatMulV2"),
@@ -152,7 +157,12 @@ fn layout() {
         ("return Transpose(Relu(Mul(Transpose(arg[2, 3, 4], [2, 0, 1]), rand[4, 1, 3])), [1, 2, 0])", "Mul Relu"),
         ("return MatMul(Transpose(arg[3, 2], [1, 0]), Transpose(arg[4, 3], [1, 0]))", "MatMul"),
         ("return MatMul(arg[2, 300], Transpose(rand[300, 300], [1, 0]))", "MatMul"),
-        ("return Sum(Transpose(arg[2, 3, 4], [2, 0, 1]), [0])", "Sum"),
+        (
+                "x = Pad(Transpose(arg[1, 2, 5, 5], [0, 2, 3, 1]), [[0, 0], [1, 1], [1, 1], [0, 0]]);
+                 return Conv2D(x, rand[3, 3, 2, 4], strides=[1, 1, 1, 1], padding='VALID')",
+                "Conv2D Transpose",
+            ),
+            ("return Sum(Transpose(arg[2, 3, 4], [2, 0, 1]), [0])", "Sum"),
         ("return Max(Transpose(arg[2, 3, 4], [2, 0, 1]), [1], keep_dims=true)", "Max Transpose"),
         (
             "t = Transpose(arg[2, 3], [1, 0]); u = Pad(Transpose(arg[2, 4], [1, 0]), [[1, 2], [0, 0]]);
@@ -215,6 +225,19 @@ fn tf1_branches() {
             ),
         ],
     );
+}
+
+#[test]
+fn equal_counters_are_counted_once() {
+    let functions = "cond { i = int[]; j = int[]; return LogicalAnd(Less(i, 4), Less(j, 4)) }
+        body { i = int[]; j = int[]; return AddV2(i, 1), AddV2(j, 1) }";
+    for (start, comparisons) in [(0, 1), (1, 2)] {
+        let text =
+            format!("{functions} w = While(0, {start}, cond=cond, body=body); return w, w:1");
+        check("", &[(&text, "While")]);
+        let nodes = Trial::new(&RUNTIME, &text, "").callable.explain(&[]).unwrap();
+        assert_eq!(nodes.iter().filter(|node| node.op == "Less").count(), comparisons);
+    }
 }
 
 #[test]
