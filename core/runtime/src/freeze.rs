@@ -3,11 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use tenon_abi::{
-    DType, Effect, Function, FunctionRef, Node, NodeId, Output, Result, Values, ensure,
-};
+use tenon_abi::{DType, Effect, Function, Node, NodeId, Output, Result, ensure};
 
 use crate::Session;
+use crate::builtin::callees;
 use crate::plan::MAX_NESTING;
 use crate::variables::Variable;
 
@@ -130,12 +129,4 @@ impl Search<'_> {
         total.returned.extend(is_loop.then_some(arg));
         total
     }
-}
-
-/// The functions that a node names.
-pub fn callees(node: &Node) -> impl Iterator<Item = &FunctionRef> {
-    node.attrs.iter().flat_map(|(_, attr)| match attr.values() {
-        Values::Function(functions) => functions,
-        _ => &[],
-    })
 }

@@ -14,6 +14,7 @@ mod devices;
 mod direct;
 pub mod dlpack;
 pub mod eager;
+pub mod export;
 mod files;
 mod freeze;
 mod graph;

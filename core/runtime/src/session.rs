@@ -1,5 +1,6 @@
 //! A graph, with the variables and resources that its runs share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,7 +12,7 @@ use tenon_formats::graph::GraphFile;
 use crate::callable::{Callable, Input, Program};
 use crate::import::{self, Index, Reference, Request};
 use crate::variables::State;
-use crate::{OpSchema, Options, Runtime};
+use crate::{OpSchema, Options, Runtime, builtin};
 
 /// How many choices of feeds and fetches [`Session::run`] keeps compiled.
 const MAX_CACHED: usize = 64;
@@ -205,6 +206,25 @@ impl Session {
         let function = Arc::new(import::function(self.runtime(), &self.0.file, &def)?);
         self.0.functions.insert(name.to_owned(), function.clone());
         Ok(function)
+    }
+
+    /// The names of the functions that `function` calls, directly or not.
+    pub fn functions_called_by(&self, function: &Function) -> Result<BTreeSet<String>> {
+        let called = |function: &Function| -> Vec<String> {
+            function
+                .nodes()
+                .iter()
+                .flat_map(builtin::callees)
+                .map(|callee| callee.name().to_owned())
+                .collect()
+        };
+        let (mut found, mut pending) = (BTreeSet::new(), called(function));
+        while let Some(name) = pending.pop() {
+            if found.insert(name.clone()) {
+                pending.extend(called(&*self.function(&name)?));
+            }
+        }
+        Ok(found)
     }
 
     /// Adds a function for nodes to call, and returns the name that it got, which starts with `hint`.

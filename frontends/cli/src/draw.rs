@@ -1,7 +1,5 @@
 //! A graph as a drawing or a list.
 
-use std::collections::BTreeSet;
-
 use tenon_abi::{Function, FunctionRef, Node, Output, Result, TensorInfo, Values};
 use tenon_runtime::{Session, Snapshot};
 
@@ -14,19 +12,6 @@ pub fn callees(node: &Node) -> impl Iterator<Item = &str> {
         _ => &[],
     });
     functions.map(FunctionRef::name)
-}
-
-/// The names of the functions that `graph` calls, directly or not.
-pub fn reachable(session: &Session, graph: &Function) -> Result<BTreeSet<String>> {
-    let called =
-        |body: &Function| Vec::from_iter(body.nodes().iter().flat_map(callees).map(String::from));
-    let (mut found, mut pending) = (BTreeSet::new(), called(graph));
-    while let Some(name) = pending.pop() {
-        if found.insert(name.clone()) {
-            pending.extend(called(&*session.function(&name)?));
-        }
-    }
-    Ok(found)
 }
 
 fn kind(info: &TensorInfo) -> String {
@@ -52,7 +37,7 @@ pub fn list(snapshot: &Snapshot) -> String {
 pub fn dot(session: &Session, snapshot: &Snapshot) -> Result<String> {
     let mut lines = vec!["digraph model {".to_owned(), "node [shape=box, style=rounded];".into()];
     draw(&mut lines, "n", &snapshot.function, &snapshot.outputs);
-    for (index, name) in reachable(session, &snapshot.function)?.iter().enumerate() {
+    for (index, name) in session.functions_called_by(&snapshot.function)?.iter().enumerate() {
         lines.push(format!("subgraph cluster_{index} {{ label={};", label([name.as_str()])));
         draw(&mut lines, &format!("f{index}n"), &*session.function(name)?, &[]);
         lines.push("}".into());

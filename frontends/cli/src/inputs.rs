@@ -75,11 +75,11 @@ impl Inputs<'_> {
         }
         if let Ok(number) = inline.parse::<f64>() {
             // JSON keeps every digit of a large integer, but has no .5 or inf.
-let json = match serde_json::from_str::<serde_json::Number>(inline) {
-Ok(_) => inline.to_owned(),
-Err(_) if number.is_finite() => number.to_string(),
-Err(_) => format!("\"{number}\""),
-};
+            let json = match serde_json::from_str::<serde_json::Number>(inline) {
+                Ok(_) => inline.to_owned(),
+                Err(_) if number.is_finite() => number.to_string(),
+                Err(_) => format!("\"{number}\""),
+            };
             return values::from_json(&json, dtype);
         }
         let file = self.files.map(value)?;

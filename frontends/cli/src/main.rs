@@ -4,7 +4,6 @@
 
 mod bench;
 mod draw;
-mod export;
 mod fs;
 mod host;
 mod inputs;

@@ -4,9 +4,8 @@ use clap::Args;
 use serde_json::{Map, json};
 use tenon_abi::{FileSystem, Result, ensure};
 use tenon_formats::proto::Message;
-use tenon_runtime::{PassReport, Phase, Runtime};
+use tenon_runtime::{PassReport, Phase, Runtime, export};
 
-use crate::export::export;
 use crate::inputs::has_ending;
 use crate::job::JobArgs;
 use crate::table::table;
@@ -28,7 +27,7 @@ impl Optimize {
         let job = self.job.load(runtime)?;
         let (inputs, snapshot) = job.snapshot(Phase::Standard)?;
         let outputs: Vec<&str> = job.fetches.iter().map(|fetch| fetch.name.as_str()).collect();
-        let frozen = export(job.model.session(), &snapshot, &inputs, &outputs)?;
+        let frozen = export::freeze(job.model.session(), &snapshot, &inputs, &outputs)?;
         let size = frozen.graph.encoded_len();
         ensure!(
             size <= i32::MAX as usize,

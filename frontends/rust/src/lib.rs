@@ -22,6 +22,8 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod train;
+
 use once_cell::sync::OnceCell;
 use tenon_abi::FileSystem;
 use tenon_formats::npy;

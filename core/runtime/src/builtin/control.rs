@@ -1,7 +1,7 @@
 //! The definitions of calls, branches and loops.
 
 use tenon_abi::{
-    CPU, Dim, FunctionRef, Infer, KernelDef, Node, Op, PartialShape, Registrar, Result,
+    CPU, Dim, FunctionRef, Infer, KernelDef, Node, Op, PartialShape, Registrar, Result, Values,
 };
 
 use super::{forward, identity};
@@ -12,6 +12,14 @@ pub fn is_functional(node: &Node) -> bool {
         node.op().trim_start_matches("Stateless").trim_start_matches("Stateful"),
         "PartitionedCall" | "If" | "Case" | "While"
     )
+}
+
+/// The functions that a node names.
+pub fn callees(node: &Node) -> impl Iterator<Item = &FunctionRef> {
+    node.attrs.iter().flat_map(|(_, attr)| match attr.values() {
+        Values::Function(functions) => functions,
+        _ => &[],
+    })
 }
 
 /// The functions of a `Case` by index, or of an `If` for false and then true.

@@ -10,7 +10,7 @@ use tenon_abi::{
     PartialShape, Registrar, Result, Tensor, TensorInfo, ensure,
 };
 
-pub use self::control::{branches, is_functional};
+pub use self::control::{branches, callees, is_functional};
 
 pub const PLUGIN: &str = "core";
 

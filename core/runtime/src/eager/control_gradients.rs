@@ -1,8 +1,6 @@
 //! The gradients of a branch or loop in a trace. Each runs the forward computation again, inside a
 //! branch or loop of its own, and differentiates that.
 
-use std::collections::HashSet;
-
 use tenon_abi::{DType, Effect, FunctionRef, Node, Result, Tensor, bail};
 
 use super::backward::{pull_back_to, scatter, sum, zero_for};
@@ -10,7 +8,6 @@ use super::control::Branch;
 use super::tape::{Entry, carries_gradient};
 use super::{Context, Value, refs, trace};
 use crate::builtin;
-use crate::freeze::callees;
 use crate::plan::invariants;
 
 impl Context {
@@ -48,16 +45,8 @@ impl Context {
 
     /// Refuses a branch or loop that would not do the same if it ran again.
     fn check_repeatable(&self, node: &Node) -> Result<()> {
-        let mut pending: Vec<String> =
-            callees(node).map(|callee| callee.name().to_owned()).collect();
-        let mut seen = HashSet::new();
-        while let Some(name) = pending.pop() {
+        for name in self.session().functions_called_by(&[node.clone()].into_iter().collect())? {
             for inner in self.session().function(&name)?.nodes() {
-                pending.extend(
-                    callees(inner)
-                        .map(|callee| callee.name().to_owned())
-                        .filter(|name| seen.insert(name.clone())),
-                );
                 let is_stateful =
                     self.runtime().op(inner.op()).is_some_and(|op| op.effect == Effect::Stateful);
                 if is_stateful && !builtin::is_structural(inner) && inner.op() != "Assert" {

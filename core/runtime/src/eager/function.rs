@@ -1,6 +1,6 @@
 //! Graph functions: traced from Rust, or taken from a loaded model.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use tenon_abi::{
@@ -10,7 +10,7 @@ use tenon_abi::{
 use super::trace::{self, Body};
 use super::{Context, Value, Variable, refs, tape};
 use crate::session::request;
-use crate::{builtin, lock};
+use crate::{Signature, builtin, lock};
 
 /// A function of a context, with the variables that it uses. Its first call optimizes it.
 #[derive(Clone)]
@@ -57,6 +57,35 @@ impl GraphFunction {
             true => self.context.replay(&self.name, &inputs),
             false => self.context.execute(&self.call, &inputs),
         }
+    }
+
+    /// The context that it belongs to.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The type and shape of each input.
+    pub fn inputs(&self) -> Result<Vec<TensorInfo>> {
+        let mut inputs = self.marked("_Arg")?;
+        inputs.truncate(self.arg_count);
+        Ok(inputs)
+    }
+
+    /// The type of each output, and its shape where tracing found it.
+    pub fn outputs(&self) -> Result<Vec<TensorInfo>> {
+        self.marked("_Retval")
+    }
+
+    fn marked(&self, marker: &str) -> Result<Vec<TensorInfo>> {
+        let function = self.function()?;
+        let markers = function.nodes().iter().filter(|node| node.op() == marker);
+        let described = markers.map(|node| Ok((node.attr("index")?, builtin::declared_by(node)?)));
+        Ok(described.collect::<Result<BTreeMap<usize, _>>>()?.into_values().collect())
+    }
+
+    /// The node that calls it.
+    pub(crate) fn call_node(&self) -> &Node {
+        &self.call
     }
 
     /// Its nodes. Its arguments are the inputs and then the [`captures`](Self::captures).
@@ -179,6 +208,17 @@ impl Context {
         ))
     }
 
+    /// As [`import`](Self::import), for one of the signatures of the session's model. The inputs
+    /// and outputs are in order of name.
+    pub fn import_signature(
+        &self,
+        signature: &Signature,
+    ) -> Result<(GraphFunction, Vec<Variable>)> {
+        let [feeds, fetches] = [&signature.inputs, &signature.outputs]
+            .map(|specs| Vec::from_iter(specs.values().map(|spec| spec.tensor.as_str())));
+        self.import(&feeds, &fetches)
+    }
+
     /// Differentiates a graph function symbolically. The new one takes the same inputs, and gives
     /// the gradient of the first result's sum for each input in `inputs` and then each variable.
     pub fn gradient_function(
@@ -187,14 +227,8 @@ impl Context {
         inputs: &[usize],
         variables: &[&Variable],
     ) -> Result<GraphFunction> {
-        let graph = function.function()?;
-        let mut args = vec![Default::default(); function.arg_count];
-        for node in graph.nodes().iter().filter(|node| node.op() == "_Arg") {
-            let TensorInfo { dtype, shape, .. } = builtin::declared_by(node)?;
-            args.get_mut(node.attr::<usize>("index")?)
-                .into_iter()
-                .for_each(|arg| *arg = (dtype, shape.clone()));
-        }
+        let args: Vec<_> =
+            function.inputs()?.into_iter().map(|info| (info.dtype, info.shape)).collect();
         ensure!(
             inputs.iter().all(|&input| input < args.len()),
             "the function has only {} inputs",

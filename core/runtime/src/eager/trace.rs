@@ -229,7 +229,10 @@ impl Body {
             results.extend(returns_captures.then_some(arg));
         }
         let retval = |(index, &result)| {
-            builtin::retval(index, result).with_attr("T", trace.info(result).dtype)
+            let TensorInfo { dtype, shape, .. } = trace.info(result);
+            builtin::retval(index, result)
+                .with_attr("T", *dtype)
+                .with_attr("shape", builtin::without_symbols(shape))
         };
         let retvals: Vec<Node> = results.iter().enumerate().map(retval).collect();
         let effects = Node::new("_Effects", &[]).with_controls(trace.last_effect);

@@ -112,6 +112,10 @@ impl Value {
         Ok(info)
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The context that it belongs to.
     pub fn context(&self) -> &Context {
         &self.0.context

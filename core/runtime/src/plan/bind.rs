@@ -101,6 +101,15 @@ impl Compiler<'_> {
                 self.missing.insert(node.op().to_owned());
                 continue;
             };
+            // What follows an undefined op has no types to choose by, and is refused with it.
+            if !self.missing.is_empty()
+                && dag.input_infos(id).iter().any(|input| input.dtype == DType::INVALID)
+            {
+                let kernels = &self.scope.runtime().0.registries.kernels;
+                self.missing
+                    .extend((!kernels.contains_key(node.op())).then(|| node.op().to_owned()));
+                continue;
+            }
             match self
                 .choose(dag, id, placement, &bindings)
                 .map_err(|error| at_node(error, node))?

@@ -7,6 +7,7 @@ mod executors;
 mod gradients;
 mod parallel;
 mod tracing;
+mod training;
 
 use tenon::eager::{Context, ContextOptions, Value};
 use tenon::{Result, Tensor};

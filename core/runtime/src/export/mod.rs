@@ -1,27 +1,34 @@
 //! Writes a graph as a GraphDef that holds its weights, and that stock TensorFlow runs.
 
+mod saved_model;
+
 use std::collections::HashSet;
 
 use tenon_abi::{DType, Function, Node, Output, Result, TensorInfo, bail, ensure, status};
 use tenon_formats::convert::{attr_to_proto, dtype_to_proto};
 use tenon_formats::proto::op_def::ArgDef;
 use tenon_formats::proto::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
-use tenon_runtime::{OpSchema, Runtime, Session, Snapshot};
 
-use crate::draw::reachable;
+pub use self::saved_model::save_model;
+use crate::{OpSchema, Runtime, Session, Snapshot};
 
 /// Older graphs are read by other rules, such as that a placeholder of rank 0 takes any shape.
 const OLDEST_PRODUCER: i32 = 27;
 
 /// A graph, and the nodes that its inputs and outputs became.
+#[non_exhaustive]
 pub struct Frozen {
+    /// The graph.
     pub graph: GraphDef,
+    /// The name of each input's placeholder.
     pub inputs: Vec<String>,
+    /// The name of each output's node.
     pub outputs: Vec<String>,
 }
 
-/// `inputs` and `outputs` are the names wished for.
-pub fn export(
+/// Freezes a snapshot of [`Phase::Standard`](crate::Phase). `inputs` and `outputs` are the names
+/// wished for, one for each of its own.
+pub fn freeze(
     session: &Session,
     snapshot: &Snapshot,
     inputs: &[&str],
@@ -67,7 +74,7 @@ pub fn export(
     }
 
     let function = |name: &String| function_def(runtime, name, &*session.function(name)?);
-    let called = reachable(session, &snapshot.function)?;
+    let called = session.functions_called_by(&snapshot.function)?;
     let function = called.iter().map(function).collect::<Result<_>>()?;
     let producer = session.graph().producer.max(OLDEST_PRODUCER);
     let graph = GraphDef {
