@@ -148,7 +148,8 @@ mod tests {
     /// Only the plugin itself can reach the driver to have it lose a device.
     #[test]
     fn a_lost_device_is_an_error_from_then_on() -> Result<()> {
-        let device = find(&Runtime::new()?.host().into())?.remove(0);
+        let runtime = Runtime::new()?;
+        let device = find(&runtime.host().into())?.remove(0);
         let memory = device.allocate(8)?;
         device.upload(&[1; 8], &memory)?;
         device.state()?.get::<Adapter>()?.gpu()?.driver.device.destroy();

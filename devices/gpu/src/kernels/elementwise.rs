@@ -41,10 +41,6 @@ const ARITHMETIC: &[Arithmetic] = &[
     ("Erfc", "erfc($0)", None),
     ("Floor", "floor($0)", None),
     ("Ceil", "ceil($0)", None),
-    ("Relu", "relu($0)", None),
-    ("Relu6", "relu6($0)", None),
-    ("Sigmoid", "sigmoid($0)", None),
-    ("Tanh", "hyperbolic_tangent($0)", None),
 ];
 
 /// An op, its operator, and whether the result is then negated. NaN fails every operator.
@@ -80,11 +76,13 @@ pub fn register(registrar: &mut Registrar) {
     add(registrar, untyped("SelectV2").types("T", &NUMBERS), |node| {
         mapping(Formula::new("select($2, $1, $0 != vec4u())"), node.attr("T")?)
     });
-    add(registrar, on_floats("LeakyRelu"), |node| {
-        mapping(Activation::named("LeakyRelu", node.attr("alpha")?)?.formula("$0"), DType::F32)
-    });
+    for op in ["Relu", "Relu6", "LeakyRelu", "Sigmoid", "Tanh"] {
+        add(registrar, on_floats(op), move |node| {
+            mapping(Activation::named(op, node.attr("alpha").unwrap_or(0.0))?.formula(), DType::F32)
+        });
+    }
     add(registrar, untyped("_TenonActivation"), |node| {
-        mapping(Activation::of(node.node)?.formula("$0"), DType::F32)
+        mapping(Activation::of(node.node)?.formula(), DType::F32)
     });
     add(registrar, untyped("_TenonElementwise"), program);
     add(registrar, untyped("AddN").types("T", &NUMBERS), sum);
@@ -153,7 +151,7 @@ fn program(node: &Prepare) -> Result<Compute> {
     for ((op, pair), value) in ops.iter().zip(operands.chunks(2)).zip(node.inputs.len()..) {
         let arithmetic = ARITHMETIC.iter().find(|(name, ..)| name == op);
         let expression = match arithmetic {
-            Some(&(_, expression, _)) => expression.to_owned(),
+            Some(&(_, expression, _)) => expression,
             None => Activation::step(op)?,
         };
         let pair = if pair[1] == -1 { &pair[..1] } else { pair };
@@ -161,7 +159,7 @@ fn program(node: &Prepare) -> Result<Compute> {
         let count = 1 + usize::from(expression.contains("$1"));
         let fits = operands.len() == count && operands.iter().all(|&operand| operand < value);
         ensure!(fits, "{op} cannot read the values {pair:?}");
-        formula = formula.then(value, &expression, &operands);
+        formula = formula.then(value, expression, &operands);
     }
     mapping(formula, DType::F32)
 }

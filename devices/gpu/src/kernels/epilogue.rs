@@ -1,23 +1,35 @@
 //! What the fused ops do to their sums before they store them.
 
+use std::sync::LazyLock;
+
 use tenon_abi::{Context, DType, Node, Prepare, Result, Tensor, bail, ensure};
 
 use super::formula::Formula;
 use crate::launch::{Launch, Operand};
 
-/// In the order of `activate` in `functions.wgsl`.
-const ACTIVATIONS: [&str; 10] = [
-    "Identity",
-    "Relu",
-    "Relu6",
-    "LeakyRelu",
-    "Sigmoid",
-    "Tanh",
-    "Silu",
-    "HardSwish",
-    "Gelu",
-    "GeluTanh",
+/// Each with its expression, as a [`Formula`] takes it.
+const ACTIVATIONS: [(&str, &str); 10] = [
+    ("Identity", "$0"),
+    ("Relu", "relu($0)"),
+    ("Relu6", "relu6($0)"),
+    ("LeakyRelu", "leaky_relu($0, bitcast<f32>(p.alpha))"),
+    ("Sigmoid", "sigmoid($0)"),
+    ("Tanh", "hyperbolic_tangent($0)"),
+    ("Silu", "silu($0)"),
+    ("HardSwish", "hard_swish($0)"),
+    ("Gelu", "gelu($0)"),
+    ("GeluTanh", "gelu_tanh($0)"),
 ];
+
+/// The end of the function `epilogue`. Products are slow to compile and all threads take the same
+/// case, so one pipeline serves every activation.
+static ACTIVATE: LazyLock<String> = LazyLock::new(|| {
+    let case = |(index, (_, expression)): (usize, &(&str, &str))| {
+        format!("        case {index}: {{ y = {}; }}\n", expression.replace("$0", "y"))
+    };
+    let cases: String = ACTIVATIONS.iter().enumerate().map(case).collect();
+    format!("    switch p.activation {{\n{cases}        default: {{}}\n    }}\n    return y;\n}}\n")
+});
 
 #[derive(Clone, Copy, Default)]
 pub struct Activation {
@@ -31,22 +43,20 @@ impl Activation {
     }
 
     pub fn named(name: &str, alpha: f32) -> Result<Self> {
-        match ACTIVATIONS.iter().position(|&known| known == name) {
+        match ACTIVATIONS.iter().position(|&(known, _)| known == name) {
             Some(index) => Ok(Self { index, alpha }),
             None => bail!(Unimplemented, "the GPU has no formula for {name}"),
         }
     }
 
     /// An activation as a step of a program, which has no place for `alpha`.
-    pub fn step(name: &str) -> Result<String> {
+    pub fn step(name: &str) -> Result<&'static str> {
         ensure!(name != "LeakyRelu", "a program has no slope for LeakyRelu");
-        Ok(format!("activate({}u, 0.0, $0)", Self::named(name, 0.0)?.index))
+        Ok(ACTIVATIONS[Self::named(name, 0.0)?.index].1)
     }
 
-    /// The activation of an expression.
-    pub fn formula(self, expression: &str) -> Formula {
-        let call = format!("activate({}u, bitcast<f32>(p.alpha), {expression})", self.index);
-        Formula::new(&call).with("alpha", self.alpha.to_bits())
+    pub fn formula(self) -> Formula {
+        Formula::new(ACTIVATIONS[self.index].1).with("alpha", self.alpha.to_bits())
     }
 }
 
@@ -102,7 +112,7 @@ impl Epilogue {
         for term in terms {
             y = Formula::new("$0 + $1").map(context, &[y, term.clone()], DType::F32)?;
         }
-        self.activation.formula("$0").map(context, &[y], DType::F32)
+        self.activation.formula().map(context, &[y], DType::F32)
     }
 
     /// Gives a launch its output, and the function `epilogue`. The output's `axes` end with `rows`
@@ -133,7 +143,7 @@ impl Epilogue {
                 false => launch.read(name, Operand::new(tensor, y.view.clone()), axes),
             };
         }
-        code += "    return activate(p.activation, bitcast<f32>(p.alpha), y);\n}\n";
+        code += &ACTIVATE;
         let Activation { index, alpha } = self.activation;
         launch.write(y, axes).code(&code).parameter("activation", index).float("alpha", alpha)
     }

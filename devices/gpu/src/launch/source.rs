@@ -22,28 +22,38 @@ pub enum Shader {
 }
 
 macro_rules! wgsl {
-    ($($file:literal),*) => { concat!($(include_str!(concat!("../shaders/", $file, ".wgsl"))),*) };
+    ($($file:literal),*) => { concat!($(include_str!(concat!("../shaders/", $file, ".wgsl")), "\n"),*) };
 }
 
 impl Shader {
-    fn text(self) -> &'static [&'static str] {
-        const FUNCTIONS: &str = wgsl!("functions");
-        const TEAM: &str = wgsl!("team");
+    fn text(self) -> &'static str {
         match self {
-            Self::Elementwise => &[FUNCTIONS, wgsl!("elementwise")],
-            Self::Matmul => &[FUNCTIONS, wgsl!("matrix_rows", "tiled_product")],
-            Self::ThinMatmul => &[FUNCTIONS, TEAM, wgsl!("matrix_rows", "thin_product")],
-            Self::Convolution => &[FUNCTIONS, wgsl!("window", "patch_rows", "tiled_product")],
-            Self::Depthwise => &[FUNCTIONS, wgsl!("window", "slide", "depthwise")],
-            Self::Pool => &[wgsl!("window", "slide", "pool")],
-            Self::Reduce => &[TEAM, wgsl!("reduce")],
-            Self::ArgMax => &[TEAM, wgsl!("arg_max")],
-            Self::Softmax => &[FUNCTIONS, TEAM, wgsl!("softmax")],
-            Self::LayerNorm => &[TEAM, wgsl!("layer_norm")],
-            Self::Gather => &[wgsl!("gather")],
-            Self::CheckIndices => &[wgsl!("check_indices")],
+            Self::Elementwise => wgsl!("elementwise"),
+            Self::Matmul => wgsl!("matrix_rows", "tiled_product"),
+            Self::ThinMatmul => wgsl!("team", "matrix_rows", "thin_product"),
+            Self::Convolution => wgsl!("window", "patch_rows", "tiled_product"),
+            Self::Depthwise => wgsl!("window", "slide", "depthwise"),
+            Self::Pool => wgsl!("window", "slide", "pool"),
+            Self::Reduce => wgsl!("team", "reduce"),
+            Self::ArgMax => wgsl!("team", "arg_max"),
+            Self::Softmax => wgsl!("team", "softmax"),
+            Self::LayerNorm => wgsl!("team", "layer_norm"),
+            Self::Gather => wgsl!("gather"),
+            Self::CheckIndices => wgsl!("check_indices"),
         }
     }
+}
+
+/// Adds the library to a shader, less the functions that it never calls, which would take most of
+/// the time to compile. Each function is one paragraph, and comes after those that it calls.
+fn with_library(mut text: String) -> String {
+    for paragraph in wgsl!("common", "functions").rsplit("\n\n") {
+        let name = paragraph.lines().find_map(|line| line.strip_prefix("fn ")?.split('(').next());
+        if name.is_none_or(|name| text.contains(&format!("{name}("))) {
+            text = format!("{paragraph}\n\n{text}");
+        }
+    }
+    text
 }
 
 /// How four neighbours along an operand's last axis are reached.
@@ -136,7 +146,7 @@ impl Variant {
         text += &structure("Starts", self.bindings.iter().map(|operand| operand.name.to_owned()));
         text += &self.locate();
         text.extend(self.bindings.iter().zip(1..).map(|(operand, at)| operand.declaration(at)));
-        text + &self.generated + wgsl!("common") + &self.shader.text().concat()
+        with_library(text + &self.generated + self.shader.text())
     }
 
     fn parameter_names(&self) -> Vec<String> {

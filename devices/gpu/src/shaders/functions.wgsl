@@ -95,19 +95,3 @@ fn gelu(x: vec4f) -> vec4f {
 fn gelu_tanh(x: vec4f) -> vec4f {
     return x * sigmoid(1.5957691216 * (x + 0.044715 * x * x * x));
 }
-
-// By its place in `ACTIVATIONS`. All threads take the same case, so one pipeline serves them all.
-fn activate(activation: u32, alpha: f32, x: vec4f) -> vec4f {
-    switch activation {
-        case 1: { return relu(x); }
-        case 2: { return relu6(x); }
-        case 3: { return leaky_relu(x, alpha); }
-        case 4: { return sigmoid(x); }
-        case 5: { return hyperbolic_tangent(x); }
-        case 6: { return silu(x); }
-        case 7: { return hard_swish(x); }
-        case 8: { return gelu(x); }
-        case 9: { return gelu_tanh(x); }
-        default: { return x; }
-    }
-}

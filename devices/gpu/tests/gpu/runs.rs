@@ -1,0 +1,72 @@
+//! What a whole run asks of the driver, as the plugin logs it.
+
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+
+use tenon_abi::{Function, Result, Tensor};
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+
+use crate::{Graph, assert_close, compile, noise, op, runtime_with, windowed};
+
+/// Keeps the last message.
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<String>>);
+
+impl Subscriber for Log {
+    fn event(&self, event: &Event) {
+        event.record(&mut |_: &Field, message: &dyn Debug| {
+            *self.0.lock().expect("no one panics") = format!("{message:?}");
+        });
+    }
+    fn enabled(&self, _: &Metadata) -> bool {
+        true
+    }
+    fn new_span(&self, _: &Attributes) -> Id {
+        Id::from_u64(1)
+    }
+    fn record(&self, _: &Id, _: &Record) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+/// Takes images and ids, and gives probabilities and, if asked, the features behind them.
+fn network(inputs: &[Tensor], outputs: usize) -> Function {
+    let mut graph = Graph::default();
+    let arguments = graph.arguments(inputs);
+    let [filter, bias, table, weights] =
+        [&[3, 3, 4, 8][..], &[8], &[20, 8], &[8, 8]].map(|shape| graph.constant(noise(shape)));
+    let axes = graph.constant(Tensor::vector(&[1, 2]));
+    let maps = graph.add(windowed("_TenonConv2D", 1, "SAME"), &[arguments[0], filter, bias]);
+    let pooled = graph.add(op("Mean"), &[maps, axes]);
+    let embedded = graph.add(op("Gather"), &[table, arguments[1]]);
+    let features = graph.add(op("AddV2"), &[pooled, embedded]);
+    let logits = graph.add(op("_TenonDense"), &[features, weights, bias]);
+    let probabilities = graph.add(op("Softmax"), &[logits]);
+    graph.returning(&[probabilities, features][..outputs])
+}
+
+#[test]
+fn a_steady_run_uploads_each_input_and_downloads_each_output_once() -> Result<()> {
+    // A runtime of its own, since the counts are the device's.
+    let (runtime, log) = (runtime_with(&[]), Log::default());
+    let _listening = tracing::subscriber::set_default(log.clone());
+    let inputs = [noise(&[2, 6, 6, 4]), Tensor::vector(&[19, 3])];
+    let steady = [
+        (1, "uploads=2 downloads=1 dispatches=7 submissions=2 waits=1"),
+        (2, "uploads=2 downloads=2 dispatches=7 submissions=3 waits=2"),
+    ];
+    for (outputs, counts) in steady {
+        let gpu = compile(&runtime, "gpu:0", network(&inputs, outputs))?;
+        gpu.run(&inputs)?;
+        let results = gpu.run(&inputs)?;
+        let line = log.0.lock().expect("no one panics").clone();
+        assert_eq!(line, format!("gpu run: {counts} allocations=0 compilations=0"));
+
+        let expected = compile(&runtime, "cpu:0", network(&inputs, outputs))?.run(&inputs)?;
+        results.iter().zip(&expected).for_each(|(got, want)| assert_close(got, want, "a result"));
+    }
+    Ok(())
+}
