@@ -13,9 +13,14 @@ use crate::buffer::checked_product;
 use crate::cpu::{Shared, part};
 use crate::gemm::layout::{Grid, Left, Target};
 use crate::gemm::pack::{Packing, copy_padded};
-use crate::gemm::product::{Product, tune};
+use crate::gemm::product::Product;
 use crate::simd::dispatch;
 use crate::{Activation, Cpu, Epilogue, Geometry, Isa, Matrix, OutOfMemory, PackedMatrix, Window};
+
+/// About how many input pixels are put into the ring at a time.
+const STEP_PIXELS: usize = 240;
+/// The fewest output lines in a band.
+const BAND_LINES: usize = 14;
 
 fn strip_width(isa: Isa) -> usize {
     STRIP_VECTORS * isa.lanes()
@@ -149,7 +154,7 @@ impl Depthwise {
 
         self.window.reach(0, height)?;
         let pixels_per_line = geometry.input[1].max(1).saturating_mul(self.window.strides[0]);
-        let step_lines = (tune(10, 200) / pixels_per_line).clamp(1, height);
+        let step_lines = (STEP_PIXELS / pixels_per_line).clamp(1, height);
         let ring_lines = self.window.reach(0, step_lines)?.min(geometry.input[0]).max(1);
         let unpadded_end = checked_product([geometry.padding[1]])? + geometry.input[1];
         let line_pixels =
@@ -158,7 +163,7 @@ impl Depthwise {
         let (team, shares) = cpu.with_shares(checked_product([ring_lines + 1, line_len])?)?;
 
         // Bands keep each thread on the lines that it wrote before, but expand their edges twice.
-        let bands = team.threads().div_ceil(geometry.batch).min(height / tune(11, 14)).max(1);
+        let bands = team.threads().div_ceil(geometry.batch).min(height / BAND_LINES).max(1);
         let strips = self.channels.div_ceil(strip_width(isa));
         let job = Job { depthwise: self, source, input, geometry, target, step_lines };
         team.split(geometry.batch * bands * strips, cycles, &|items, worker| {

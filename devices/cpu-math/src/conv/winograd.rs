@@ -11,9 +11,17 @@ use crate::buffer::checked_product;
 use crate::cpu::{LINE_FLOATS, Shared, Team, part};
 use crate::gemm::layout::{Left, Target};
 use crate::gemm::pack::Packing;
-use crate::gemm::product::{Product, tune};
+use crate::gemm::product::Product;
 use crate::simd::{Vector, dispatch, for_vectors};
 use crate::{Cpu, Geometry, Isa, OutOfMemory, PackedMatrix, Window};
+
+/// The tiles that repay a thread for reading all the weights by itself.
+const OWN_TILES: usize = 40;
+/// The floats of weights, and of a block's points, that stay in the L2 cache together.
+const CACHED_WEIGHTS: usize = 160_000;
+const CACHED_POINTS: usize = 120_000;
+/// The tiles in a block when each block must fetch the weights from further away.
+const STREAMING_TILES: usize = 66;
 
 /// The side of the output tile that is fastest, if any beats the direct sum.
 ///
@@ -34,8 +42,8 @@ pub(super) fn best_tile(
     let narrow = isa.lanes() < 16;
     match pixels {
         _ if pairs > 512 * 512 => None,
-        _ if pixels >= tune(6, 400) && pairs <= 256 * 256 => Some(4),
-        _ if pixels >= tune(7, 100) || (narrow && pixels >= 36 && pairs <= 256 * 512) => Some(2),
+        _ if pixels >= 400 && pairs <= 256 * 256 => Some(4),
+        _ if pixels >= 100 || (narrow && pixels >= 36 && pairs <= 256 * 512) => Some(2),
         _ => None,
     }
 }
@@ -89,12 +97,12 @@ impl Winograd {
         let (tiles, points) = (geometry.batch * down * across, (self.tile + 2).pow(2));
         let threads = cpu.team.threads();
         // Threads share nothing if each can have blocks of its own that repay reading all weights.
-        let apart = tiles >= threads * tune(8, 40);
+        let apart = tiles >= threads * OWN_TILES;
         let tile_floats = points * (geometry.channels + outputs);
-        let block_tiles = if points * inputs * outputs <= 160_000 {
-            (tune(9, 120_000) / tile_floats).max(12)
+        let block_tiles = if points * inputs * outputs <= CACHED_WEIGHTS {
+            (CACHED_POINTS / tile_floats).max(12)
         } else {
-            66
+            STREAMING_TILES
         };
         let blocks = tiles
             .div_ceil(block_tiles)

@@ -25,6 +25,34 @@ pub enum Step {
     Binary(Binary, usize, usize),
 }
 
+impl Step {
+    /// The highest number of a value that it reads.
+    pub(crate) fn last_operand(self) -> usize {
+        match self {
+            Step::Unary(_, x) => x,
+            Step::Binary(_, a, b) => a.max(b),
+        }
+    }
+
+    /// # Safety
+    /// The values that it reads, and `to`, must hold `len` floats.
+    pub(crate) unsafe fn apply(
+        self,
+        isa: Isa,
+        value: impl Fn(usize) -> *const f32,
+        to: *mut f32,
+        len: usize,
+    ) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match self {
+                Step::Unary(op, x) => op.apply(isa, value(x), to, len),
+                Step::Binary(op, a, b) => op.apply(isa, [value(a), value(b)], to, len),
+            }
+        }
+    }
+}
+
 /// An input of a chain.
 #[derive(Clone, Copy, Debug)]
 pub enum Operand<'a> {
@@ -144,14 +172,7 @@ impl Chain<'_> {
                     slots.at(values.len() * self.slot_len)
                 };
                 // SAFETY: each value is a block of `len` floats, and so is `to`.
-                unsafe {
-                    match *step {
-                        Step::Unary(op, x) => op.apply(self.isa, values[x], to, len),
-                        Step::Binary(op, a, b) => {
-                            op.apply(self.isa, [values[a], values[b]], to, len)
-                        }
-                    }
-                }
+                unsafe { step.apply(self.isa, |value| values[value], to, len) };
                 values.push(to);
             }
             start += len;

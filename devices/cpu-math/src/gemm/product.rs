@@ -14,14 +14,11 @@ use crate::cpu::{Team, aligned_part, part};
 pub(super) const BLOCK_ROWS: usize = 40 * TILE_ROWS;
 const BLOCK_SEGMENTS: usize = 32;
 
-pub(crate) fn tune(index: usize, default: usize) -> usize {
-    static T: std::sync::LazyLock<Vec<usize>> = std::sync::LazyLock::new(|| {
-        (0..16)
-            .map(|i| std::env::var(format!("T{i}")).map_or(usize::MAX, |v| v.parse().unwrap()))
-            .collect()
-    });
-    if T[index] == usize::MAX { default } else { T[index] }
-}
+/// A task is cut finer only while each piece takes at least this many cycles.
+const FINE_TASK_CYCLES: usize = 60_000;
+const TASKS_PER_THREAD: usize = 8;
+/// The floats of a left operand that stay in the L2 cache beside the weights.
+const CACHED_LEFT: usize = 160_000;
 
 /// `target = epilogue(left * right)`, for `rows` rows.
 #[derive(Clone, Copy)]
@@ -98,20 +95,20 @@ impl Product {
             let rows = self.rows.min(tiles.div_ceil(threads / column_parts) * TILE_ROWS);
             let columns = packing.columns.min(units.div_ceil(column_parts) * unit);
             let fresh_rows = rows / self.left.segment_count.max(1);
-            rows * columns / unit + (fresh_rows * tune(4, 4) + columns * 4) / 8
+            rows * columns / unit + (fresh_rows + columns) / 2
         };
         let column_parts = (1..=threads.min(units)).min_by_key(time).unwrap_or(1);
         let row_parts = (threads / column_parts).min(tiles);
         // Finer tasks let a thread that is ahead help one that is behind.
-        let finer = (cycles / threads / tune(1, 60_000)).clamp(1, tune(2, 8));
+        let finer = (cycles / threads / FINE_TASK_CYCLES).clamp(1, TASKS_PER_THREAD);
         if column_parts == 1 {
             let finer = finer.min(self.rows / row_parts / (BLOCK_ROWS / 3)).max(1);
             return (row_parts * finer, 1, unit);
         }
         let panels = packing.columns / panel / column_parts;
         // A left operand that overflows the cache is fetched again by every task.
-        let large = self.rows.min(BLOCK_ROWS) * self.left.segment_len > tune(3, 160_000);
-        let finer = finer.min(panels / if large { 3 } else { 256 / panel / 4 }.max(1));
+        let large = self.rows.min(BLOCK_ROWS) * self.left.segment_len > CACHED_LEFT;
+        let finer = finer.min(panels / if large { 3 } else { 64 / panel });
         match finer {
             0 | 1 => (row_parts, column_parts, unit),
             _ => (row_parts, column_parts * finer, panel),
@@ -144,12 +141,10 @@ impl Product {
     /// Cuts the depth so that a slab of a panel stays in cache while `rows` rows pass over it.
     fn for_slabs(&self, rows: usize, visit: &mut dyn FnMut(&Slab)) {
         let (count, len) = (self.left.segment_count, self.left.segment_len);
+        // A slab of a narrow panel fits the L1 cache; a wide one streams from L2 fast enough.
+        let cached_depth = if self.right.packing.panel > 16 { 768 } else { 384 };
         let reused = rows > TILE_ROWS && self.right.packing.order != Order::Columns;
-        let limit = if reused {
-            tune(0, if self.right.packing.isa.lanes() > 8 { 768 } else { 384 })
-        } else {
-            4096
-        };
+        let limit = if reused { cached_depth } else { 4096 };
         if count == 1 && len <= limit {
             return visit(&Slab { segments: &[0], within: 0..len, depth: 0..len });
         }
@@ -190,8 +185,7 @@ impl Product {
                 // The next task or matrix most likely starts where this panel ends.
                 _ => (weights(column, packing.depth).0, right_stride),
             };
-            let worth_fetching =
-                packing.order == Order::Panels && left_rows.len() > TILE_ROWS && tune(5, 1) == 1;
+            let worth_fetching = packing.order == Order::Panels && left_rows.len() > TILE_ROWS;
             let target = self.target.skip_columns(column);
             let addend = if first { target.residual } else { Some(target.data) };
             let block = Block {

@@ -46,9 +46,11 @@ impl Fetcher {
     }
 }
 
+const NARROW_UNROLLING: usize = 4;
+
 /// The steps of depth between two fetches. Unrolling a wide tile would spill its registers.
 const fn unrolling(vectors: usize) -> usize {
-    if vectors > 2 { 1 } else { 4 }
+    if vectors > 2 { 1 } else { NARROW_UNROLLING }
 }
 
 impl Block<'_> {
@@ -180,6 +182,22 @@ impl Block<'_> {
                 // SAFETY: as for `multiply`.
                 unsafe { accumulate(&mut sums, &left, k, right) };
                 (right, k) = (right.wrapping_add(stride), k + 1);
+            }
+            if ROWS * VECTORS <= 2 {
+                // So few sums would each wait for their last addition, so several sets take turns.
+                let mut sets = [[[V::zero(); VECTORS]; ROWS]; NARROW_UNROLLING];
+                while k != len {
+                    for set in &mut sets {
+                        // SAFETY: as for `multiply`.
+                        unsafe { accumulate(set, &left, k, right) };
+                        (right, k) = (right.wrapping_add(stride), k + 1);
+                    }
+                }
+                for set in &sets {
+                    for (sum, &part) in sums.as_flattened_mut().iter_mut().zip(set.as_flattened()) {
+                        *sum = *sum + part;
+                    }
+                }
             }
             while k != len {
                 fetcher.fetch();

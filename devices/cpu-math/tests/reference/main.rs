@@ -3,6 +3,7 @@
 mod elementwise;
 mod images;
 mod products;
+mod recurrence;
 mod rows;
 
 use fastrand::Rng;

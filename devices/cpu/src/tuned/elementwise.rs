@@ -42,7 +42,7 @@ pub(super) fn register(registrar: &mut Registrar) {
         BINARY.iter().map(|op| op.0).chain(UNARY.iter().map(|op| op.0)).chain(ACTIVATION_OPS);
     for op in single.chain(["_TenonActivation", "_TenonElementwise"]) {
         registrar.kernel(def(op), |node| {
-            let (backend, steps) = (Backend::of(&**node)?, steps(node)?);
+            let (backend, steps) = (Backend::of(&**node)?, steps(node.node, node.inputs.len())?);
             Ok(move |call: &mut Call| {
                 let inputs = call.take_rest();
                 let output = evaluate(backend, &**call, &steps, inputs)?;
@@ -91,10 +91,10 @@ pub(super) fn activation(node: &Node, name: &str) -> Result<Activation> {
     })
 }
 
-fn steps(prepare: &Prepare) -> Result<Vec<Step>> {
-    let (node, inputs) = (prepare.node, prepare.inputs.len());
+/// A node's chain, whose first `inputs` values are given.
+pub(super) fn steps(node: &Node, inputs: usize) -> Result<Vec<Step>> {
     let (names, operands): (Vec<String>, Vec<i64>) = match node.op() {
-        "_TenonElementwise" => (node.attr("ops")?, node.attr("operands")?),
+        "_TenonElementwise" | "_TenonRecurrence" => (node.attr("ops")?, node.attr("operands")?),
         "_TenonActivation" => (vec![node.attr("activation")?], vec![0, -1]),
         op => (vec![op.to_owned()], vec![0, 1]),
     };

@@ -9,6 +9,7 @@ mod dense;
 mod elementwise;
 mod interner;
 mod layer;
+mod recurrence;
 mod reduce;
 mod window;
 
@@ -22,6 +23,7 @@ pub(crate) fn register(registrar: &mut Registrar) {
     conv::register(registrar);
     dense::register(registrar);
     elementwise::register(registrar);
+    recurrence::register(registrar);
     reduce::register(registrar);
     window::register(registrar);
 }
