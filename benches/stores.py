@@ -64,6 +64,7 @@ def load(tenon: str, folder: Path, rounds: int) -> None:
         contestants: dict[str, Callable[[str], float]] = {
             "gcsfs get": lambda target: gcsfs_seconds(proxy.url, target),
             "tenon fs cp -r": lambda target: timed("fs", "cp", "-r", MODEL, target),
+            "tenon inspect --nodes": lambda _: timed("inspect", MODEL, "--nodes"),
             "tenon run, from gs://": lambda _: timed("run", MODEL, *inputs),
             "tenon run, from disk": lambda _: timed("run", local, *inputs),
         }

@@ -35,7 +35,7 @@ impl Model {
     /// GraphDef, from a path or any URI whose scheme the runtime knows.
     pub fn load(runtime: &Runtime, uri: &str, options: &Options) -> Result<Self> {
         let (read, write) = (options.allow_read.clone(), options.allow_write.clone());
-        let files = Confined::new(runtime.files().clone(), read, write);
+        let files = Confined::new(runtime.files().clone(), read, write).expecting(uri);
         match locate(&**runtime.files(), uri)? {
             Located::Graph(graph) => {
                 ensure!(options.tags.is_empty(), "{uri} is a GraphDef, which has no tags");

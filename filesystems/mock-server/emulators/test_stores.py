@@ -182,6 +182,18 @@ class Gcs(StoreTests):
     def strict(self) -> Service:
         return StrictGcs(upstream(self.port))
 
+    def test_a_model_is_fetched_once_and_all_at_once(self) -> None:
+        self.tenon(self.direct, "fs", "cp", "-r", DIGITS / "saved_model", self.root)
+        together = threading.Barrier(3, timeout=60)
+
+        def answer_in_threes(request: Request) -> Reply:
+            together.wait()
+            return upstream(self.port)(request)
+
+        proxy = self.proxy(answer_in_threes)
+        self.check_digits(proxy.url, self.root)
+        self.assertEqual(proxy.requests, 6)
+
     def test_a_terminal_shows_a_bar_for_copies_and_models(self) -> None:
         model = self.scratch / "large.pb"
         model.write_bytes(bytes(3 << 20))

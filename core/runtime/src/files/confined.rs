@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tenon_abi::{Buffer, Code, Entry, FileSystem, Reader, Result, Stat, Writer, bail};
 
+use super::prefetch::Prefetched;
 use super::{Files, glob, uri};
 
 /// A filesystem that reaches only what lies under its roots, once links and `..` are resolved.
@@ -11,6 +12,7 @@ pub struct Confined {
     files: Arc<Files>,
     readable: Vec<Resolved>,
     writable: Vec<Resolved>,
+    prefetched: Prefetched,
 }
 
 /// The two things that a path may mean when its last name is a symbolic link.
@@ -32,13 +34,20 @@ impl Confined {
         };
         let writable = roots(writable);
         let readable = [roots(readable), writable.clone()].concat();
-        Self { files, readable, writable }
+        Self { files, readable, writable, prefetched: Prefetched::default() }
+    }
+
+    /// Starts to download what the model at `uri` will probably read. This allows nothing.
+    pub(crate) fn expecting(self, uri: &str) -> Self {
+        self.prefetched.guess(&self.files, uri);
+        self
     }
 
     /// Also allows reading the variables and assets of the SavedModel in `folder`.
     ///
     /// What is in the folder is the model's choice, so a link there allows nothing outside it.
     pub fn with_model(mut self, folder: &str) -> Self {
+        self.prefetched.start(&self.files, folder);
         if let Some(folder) = resolve(&self.files, folder) {
             for name in ["variables", "assets", "assets.extra"] {
                 let place = uri::join(&folder.target, name);
@@ -166,7 +175,7 @@ impl FileSystem for Confined {
     }
 
     fn map(&self, uri: &str) -> Result<Buffer> {
-        self.files.map(self.reading(uri)?)
+        self.prefetched.take(self.reading(uri)?).unwrap_or_else(|| self.files.map(uri))
     }
 
     fn copy(&self, from: &str, to: &str) -> Result<()> {

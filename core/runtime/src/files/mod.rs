@@ -3,6 +3,7 @@
 mod confined;
 mod derived;
 mod glob;
+mod prefetch;
 pub mod uri;
 
 use std::borrow::Cow;

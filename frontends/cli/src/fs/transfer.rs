@@ -61,11 +61,11 @@ fn copy_tree(files: &dyn FileSystem, from: &str, to: &str) -> Result<()> {
     std::thread::scope(|scope| {
         let shares = small.chunks(small.len().div_ceil(PARALLEL_COPIES).max(1));
         let threads: Vec<_> = shares.map(|share| scope.spawn(|| copy_all(share))).collect();
+        copy_all(&large)?;
         threads.into_iter().try_for_each(|thread| {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
-    })?;
-    copy_all(&large)
+    })
 }
 
 /// Refuses a target that is the source, or lies in it.
