@@ -2,6 +2,8 @@
 
 use tenon_abi::{Infer, Op, Result};
 
+use crate::rules::{Inferred, run};
+
 pub const FLOAT: &str = "T: {half, bfloat16, float, double}";
 pub const FLOAT_OR_COMPLEX: &str = "T: {half, bfloat16, float, double, complex64, complex128}";
 pub const REAL: &str = "T: realnumbertype";
@@ -23,11 +25,11 @@ macro_rules! define {
 
 pub(crate) use define;
 
-pub fn op(name: &str, signature: &str, attrs: &[&str], shape: fn(&mut Infer) -> Result<()>) -> Op {
+pub fn op<R: Inferred + 'static>(name: &str, signature: &str, attrs: &[&str], shape: fn(&mut Infer) -> Result<R>) -> Op {
     // Long rows are wrapped.
     let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let op = Op::new(&format!("{name}{}", one_line(signature)));
-    attrs.iter().fold(op, |op, attrs| op.attrs(&one_line(attrs))).shape(shape)
+    attrs.iter().fold(op, |op, attrs| op.attrs(&one_line(attrs))).shape(move |op| run(op, shape))
 }
 
 /// The shape function of an op whose first output is shaped like its first input.

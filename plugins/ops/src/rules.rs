@@ -1,38 +1,46 @@
 //! Shape functions that stop, with `?`, at the first thing that is not known.
 
-use tenon_abi::{Code, Dim, Infer, Op, Result, Status, TensorInfo};
+use tenon_abi::{Code, DType, Dim, Infer, Result, Shape, Status, TensorInfo};
 
 /// What a rule needs in order to go on. If it is missing, the rule ends with what it has set.
 pub fn known<T>(fact: Option<T>) -> Result<T> {
     fact.ok_or_else(|| Status::new(Code::Unavailable, String::new()))
 }
 
-/// Sets shape functions that may use [`known`].
-pub trait Rules {
-    /// A rule that sets the outputs itself.
-    fn rule(self, rule: fn(&mut Infer) -> Result<()>) -> Op;
-    /// A rule that returns the first output's dimensions.
-    fn dims(self, rule: fn(&Infer) -> Result<Vec<Dim>>) -> Op;
-    /// The first output has the first input's shape.
-    fn unchanged(self) -> Op;
+/// What a shape function returns: nothing if it has set the outputs, or else the first one's
+/// dimensions.
+pub trait Inferred {
+    fn finish(self, op: &mut Infer) -> Result<()>;
 }
 
-impl Rules for Op {
-    fn rule(self, rule: fn(&mut Infer) -> Result<()>) -> Op {
-        self.shape(move |op| rule(op).or_else(forgive_unknown))
-    }
-
-    fn dims(self, rule: fn(&Infer) -> Result<Vec<Dim>>) -> Op {
-        self.shape(move |op| rule(op).map_or_else(forgive_unknown, |dims| op.set_shape(0, dims)))
-    }
-
-    fn unchanged(self) -> Op {
-        self.shape(|op| op.same_shape_as(0))
+impl Inferred for () {
+    fn finish(self, _: &mut Infer) -> Result<()> {
+        Ok(())
     }
 }
 
-fn forgive_unknown(error: Status) -> Result<()> {
-    if error.code() == Code::Unavailable { Ok(()) } else { Err(error) }
+impl Inferred for Vec<Dim> {
+    fn finish(self, op: &mut Infer) -> Result<()> {
+        op.set_shape(0, self)
+    }
+}
+
+/// Runs a shape function, for which it is no failure to stop at something not [`known`].
+pub fn run<R: Inferred>(op: &mut Infer, rule: fn(&mut Infer) -> Result<R>) -> Result<()> {
+    match rule(op) {
+        Err(error) if error.code() == Code::Unavailable => Ok(()),
+        result => result?.finish(op),
+    }
+}
+
+/// Gives every output one shape.
+pub fn set_all(op: &mut Infer, dims: &[Dim]) -> Result<()> {
+    (0..op.outputs.len()).try_for_each(|output| op.set_shape(output, dims.iter().copied()))
+}
+
+/// Makes every output a vector of some length.
+pub fn vectors(op: &mut Infer) -> Result<()> {
+    set_all(op, &[Dim::UNKNOWN])
 }
 
 /// The value of an integer input with one element.
@@ -45,8 +53,8 @@ pub fn elements(info: &TensorInfo) -> Result<Vec<Dim>> {
     if let Some(values) = info.values() {
         return Ok(values.to_vec());
     }
-    let count = tenon_abi::Shape::count(&known(info.shape.known())?)?;
-    let followed = matches!(info.dtype, tenon_abi::DType::I32 | tenon_abi::DType::I64);
+    let count = Shape::count(&known(info.shape.known())?)?;
+    let followed = matches!(info.dtype, DType::I32 | DType::I64);
     known((followed && count <= TensorInfo::MAX_VALUES).then(|| vec![Dim::UNKNOWN; count]))
 }
 

@@ -76,6 +76,8 @@ def read_list(d: Draw) -> None:
     handle, declared = some_list(d, shape, count), {"element_shape": described(d, shape)}
     if d.chance(0.2):
         handle = d.run("ZerosLike", x=handle, T=tf.variant)
+    if d.dtype.is_floating and d.chance():
+        handle = d.run("AddN", inputs=[handle, some_list(d, shape, count)], T=tf.variant)
     arguments = {
         "TensorListGetItem": declared | {"index": d.int(0, count - 1)},
         "TensorListGather": declared | {"indices": d.ints([d.int(0, count)], 0, count - 1)},

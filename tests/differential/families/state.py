@@ -100,7 +100,8 @@ def scatter_nd(d: Draw) -> None:
 
 
 @draws(
-    both_kinds("Apply", "GradientDescent Momentum Adagrad Adadelta RMSProp Adam"),
+    both_kinds("Apply", "GradientDescent Momentum Adagrad Adadelta RMSProp Adam")
+    + " ResourceApplyKerasMomentum",
     slack=3,
     types=FLOATS,
 )

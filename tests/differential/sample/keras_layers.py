@@ -57,7 +57,7 @@ def layers(keras: Any) -> Group:
         return [[*convolution, k.GlobalAveragePooling2D(), k.Dense(3, "softmax")]]
 
     activations = "elu exponential gelu hard_sigmoid mish selu softplus softsign swish tanh"
-    resizes = "bilinear nearest bicubic lanczos3 gaussian mitchellcubic".split()
+    resizes = "bilinear nearest bicubic lanczos3 area".split()
     table: dict[str, tuple[Input, Callable[[], list[Any]]]] = {
         "activations": (ROWS, lambda: [k.Dense(5, name) for name in activations.split()]),
         "activation-layers": (ROWS, lambda: [k.PReLU(), k.LeakyReLU(), k.ReLU(2, 0.1, 0.5)]),
@@ -73,7 +73,7 @@ def layers(keras: Any) -> Group:
                 k.Conv1D(3, 3, padding="causal", dilation_rate=2),
                 k.Conv1DTranspose(3, 3, strides=2),
                 [k.SeparableConv1D(3, 2), k.MaxPooling1D(), k.UpSampling1D(), k.ZeroPadding1D()],
-                [k.DepthwiseConv1D(2), k.AveragePooling1D(padding="same"), k.Cropping1D((1, 0))],
+                [k.DepthwiseConv1D(2), k.AveragePooling1D(2, 2, "same"), k.Cropping1D((1, 0))],
             ],
         ),
         "conv2d": (
@@ -92,7 +92,7 @@ def layers(keras: Any) -> Group:
             VOLUME,
             lambda: [
                 [k.Conv3D(3, 3, padding="same"), k.MaxPooling3D(), k.UpSampling3D()],
-                [k.Conv3DTranspose(2, 2, strides=2), k.AveragePooling3D(padding="same")],
+                [k.Conv3DTranspose(2, 2, strides=2), k.AveragePooling3D(2, 2, "same")],
                 [k.ZeroPadding3D(), k.Cropping3D(), k.GlobalMaxPooling3D()],
             ],
         ),
@@ -113,7 +113,7 @@ def layers(keras: Any) -> Group:
                 k.LayerNormalization(),
                 k.GroupNormalization(2),
                 k.UnitNormalization(),
-                k.Normalization(mean=1.0, variance=4.0),
+                k.Normalization(None, mean=1.0, variance=4.0),
             ],
         ),
         "einsum": (SEQUENCE, lambda: [k.EinsumDense("abc,cde->abde", (None, 2, 3), "relu", "de")]),

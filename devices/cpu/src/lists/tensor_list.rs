@@ -1,6 +1,6 @@
 //! Lists of tensors. A list is a value, which is changed in place when nothing else holds it.
 
-use tenon_abi::{
+use tenon_abi::{CPU, KernelDef, 
     Call, DType, Dim, Node, Object, PartialShape, Registrar, Result, Tensor, bail, ensure,
 };
 
@@ -8,6 +8,7 @@ use super::elements::{
     definite, merge, partial_shape, resize, scattered, set_joined, set_stacked, split, unstack,
 };
 use crate::args::{int_tensor, ints, joined, plain, prepared, scalar_int, single_int, size};
+use crate::array::change::{Change, change_all};
 use crate::copy::zeros;
 
 #[derive(Clone)]
@@ -52,7 +53,9 @@ pub fn register(registrar: &mut Registrar) {
     let counted = |node: &Node| Ok((element_dtype(node)?, node.attr("num_elements")?));
     prepared(registrar, "TensorListStack", counted, stack);
     prepared(registrar, "TensorListElementShape", |node| node.attr("shape_type"), element_shape);
-    plain(registrar, "TensorListLength", |call| {
+    let of_lists = KernelDef::new("AddN", CPU).types("T", &[DType::VARIANT]).rank(1);
+registrar.function_kernel(of_lists, add);
+plain(registrar, "TensorListLength", |call| {
         let [list] = call.take_inputs()?;
         let len = list.item::<Object>()?.get::<List>()?.items.len();
         call.set_output(0, int_tensor(call, DType::I32, &[], [len as i64])?)
@@ -307,4 +310,25 @@ fn element_shape(call: &mut Call, &dtype: &DType) -> Result<()> {
         None => int_tensor(call, dtype, &[], [-1]),
     };
     call.set_output(0, sizes?)
+}
+
+/// `AddN` of lists, as their gradients need it. An element that was never set adds nothing.
+fn add(call: &mut Call) -> Result<()> {
+    let [mut handle] = call.take_inputs()?;
+    let dtype = handle.item::<Object>()?.get::<List>()?.dtype;
+    let sum = List::of_mut(&mut handle, dtype)?;
+    for other in call.take_rest() {
+        let other = List::of(other, dtype)?;
+        let (ours, theirs) = (sum.items.len(), other.items.len());
+        ensure!(ours == theirs, "cannot add lists of {ours} and {theirs} elements");
+        sum.shape = merge(&sum.shape, &other.shape)?;
+        for (total, item) in sum.items.iter_mut().zip(&other.items) {
+            match (total, item) {
+                (_, None) => {}
+                (Some(total), Some(item)) => change_all(&**call, total, Change::Add, item)?,
+                (unset, item) => unset.clone_from(item),
+            }
+        }
+    }
+    call.set_output(0, handle)
 }

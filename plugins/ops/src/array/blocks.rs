@@ -1,44 +1,40 @@
 //! Moving blocks of an image into its batch or depth, and back.
 
-use tenon_abi::{Dim, DimOp, Infer, Op, PartialShape, Result, ensure};
+use tenon_abi::{Registrar, Dim, DimOp, Infer, PartialShape, Result, ensure};
 use tenon_geometry::Window;
 
 use super::layout::padded;
 use crate::dims::{product, ranked, window_count};
-use crate::rules::{Rules, elements, known};
+use crate::rules::{elements, known};
+use crate::define::define;
 
+const BLOCK: &str = "T: type; Tblock_shape: {int32, int64} = int32";
 const DEPTH: &str =
     "T: type; block_size: int >= 2; data_format: {'NHWC', 'NCHW', 'NCHW_VECT_C'} = 'NHWC'";
 
-pub fn ops() -> Vec<Op> {
-    vec![
-        Op::new("SpaceToDepth(input: T) -> (output: T)")
-            .attrs(DEPTH)
-            .dims(|op| trade_depth(op, DimOp::FloorDiv, DimOp::Mul)),
-        Op::new("DepthToSpace(input: T) -> (output: T)")
-            .attrs(DEPTH)
-            .dims(|op| trade_depth(op, DimOp::Mul, DimOp::FloorDiv)),
-        Op::new("SpaceToBatch(input: T, paddings: Tpaddings) -> (output: T)")
-            .attrs("T: type; Tpaddings: {int32, int64} = int32; block_size: int >= 2")
-            .rule(space_to_batch),
-        Op::new("SpaceToBatchND(input: T, block_shape: Tblock_shape, paddings: Tpaddings) -> (output: T)")
-            .attrs("T: type; Tblock_shape: {int32, int64} = int32; Tpaddings: {int32, int64} = int32")
-            .rule(space_to_batch),
-        Op::new("BatchToSpace(input: T, crops: Tidx) -> (output: T)")
-            .attrs("T: type; block_size: int >= 2; Tidx: {int32, int64} = int32")
-            .rule(batch_to_space),
-        Op::new("BatchToSpaceND(input: T, block_shape: Tblock_shape, crops: Tcrops) -> (output: T)")
-            .attrs("T: type; Tblock_shape: {int32, int64} = int32; Tcrops: {int32, int64} = int32")
-            .rule(batch_to_space),
-        Op::new("ExtractImagePatches(images: T) -> (patches: T)")
-            .attrs("ksizes: list(int) >= 4; strides: list(int) >= 4; rates: list(int) >= 4")
-            .attrs("T: {realnumbertype, complex64, complex128, bool}; padding: {'SAME', 'VALID'}")
-            .dims(|op| patches(op, &ranked::<4>(op, 0)?)),
-        Op::new("ExtractVolumePatches(input: T) -> (patches: T)")
-            .attrs("ksizes: list(int) >= 5; strides: list(int) >= 5")
-            .attrs("T: realnumbertype; padding: {'SAME', 'VALID'}")
-            .dims(|op| patches(op, &ranked::<5>(op, 0)?)),
-    ]
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        SpaceToDepth "(input: T) -> (output: T)"
+            [DEPTH] => |op| trade_depth(op, DimOp::FloorDiv, DimOp::Mul);
+        DepthToSpace "(input: T) -> (output: T)"
+            [DEPTH] => |op| trade_depth(op, DimOp::Mul, DimOp::FloorDiv);
+        SpaceToBatch "(input: T, paddings: Tpaddings) -> (output: T)"
+            ["T: type; Tpaddings: {int32, int64} = int32; block_size: int >= 2"] => space_to_batch;
+        SpaceToBatchND "(input: T, block_shape: Tblock_shape, paddings: Tpaddings) -> (output: T)"
+            [BLOCK, "Tpaddings: {int32, int64} = int32"] => space_to_batch;
+        BatchToSpace "(input: T, crops: Tidx) -> (output: T)"
+            ["T: type; block_size: int >= 2; Tidx: {int32, int64} = int32"] => batch_to_space;
+        BatchToSpaceND "(input: T, block_shape: Tblock_shape, crops: Tcrops) -> (output: T)"
+            [BLOCK, "Tcrops: {int32, int64} = int32"] => batch_to_space;
+        ExtractImagePatches "(images: T) -> (patches: T)"
+            ["ksizes: list(int) >= 4; strides: list(int) >= 4; rates: list(int) >= 4",
+             "T: {realnumbertype, complex64, complex128, bool}; padding: {'SAME', 'VALID'}"]
+            => |op| patches(op, &ranked::<4>(op, 0)?);
+        ExtractVolumePatches "(input: T) -> (patches: T)"
+            ["ksizes: list(int) >= 5; strides: list(int) >= 5",
+             "T: realnumbertype; padding: {'SAME', 'VALID'}"]
+            => |op| patches(op, &ranked::<5>(op, 0)?);
+    }
 }
 
 fn trade_depth(op: &Infer, space: DimOp, depth: DimOp) -> Result<Vec<Dim>> {

@@ -1,26 +1,19 @@
 //! Ops that check or print values.
 
-use tenon_abi::Op;
+use tenon_abi::Registrar;
 
-use crate::rules::Rules;
+use crate::define::{define, unchanged};
+use crate::define::FLOAT;
 
-pub fn ops() -> Vec<Op> {
-    let check_numerics = |name| {
-        Op::new(&format!("{name}(tensor: T) -> (output: T)"))
-            .attrs("T: {bfloat16, half, float, double}; message: string")
-            .stateful()
-            .unchanged()
-    };
-    vec![
-        check_numerics("CheckNumerics"),
-        check_numerics("CheckNumericsV2"),
-        Op::new("Assert(condition: bool, data: T) -> ()")
-            .attrs("T: list(type) >= 1; summarize: int = 3")
-            .stateful(),
-        Op::new("Print(input: T, data: U) -> (output: T)")
-            .attrs("T: type; U: list(type) >= 0")
-            .attrs("message: string = ''; first_n: int = -1; summarize: int = 3")
-            .stateful()
-            .unchanged(),
-    ]
+
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        CheckNumerics | CheckNumericsV2 "(tensor: T) -> (output: T)"
+            [FLOAT, "message: string"] stateful => unchanged;
+        Assert "(condition: bool, data: T) -> ()"
+            ["T: list(type) >= 1; summarize: int = 3"] stateful => |op| op.scalars();
+        Print "(input: T, data: U) -> (output: T)"
+            ["T: type; U: list(type) >= 0; message: string = ''",
+             "first_n: int = -1; summarize: int = 3"] stateful => unchanged;
+    }
 }

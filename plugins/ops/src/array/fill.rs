@@ -1,33 +1,30 @@
 //! Ops that make a tensor by repeating elements.
 
-use tenon_abi::{Dim, DimOp, Infer, Op, Result, ensure};
+use tenon_abi::{Registrar, Dim, DimOp, Infer, Result, ensure};
 use tenon_geometry::axis;
 
 use crate::dims::{merge, scalar, spelled};
-use crate::rules::{Rules, elements, known, set_values};
+use crate::rules::{elements, known, set_values};
+use crate::define::define;
+use super::ANY;
 
-pub fn ops() -> Vec<Op> {
-    vec![
-        Op::new("Fill(dims: index_type, value: T) -> (output: T)")
-            .attrs("T: type; index_type: {int32, int64} = int32")
-            .rule(|op| repeat(op, sizes(op, 0)?, op.inputs[1].values())),
-        Op::new("Empty(shape: int32) -> (output: dtype)")
-            .attrs("dtype: type; init: bool = false")
-            .dims(|op| sizes(op, 0)),
-        Op::new("ZerosLike(x: T) -> (y: T)").attrs("T: type").rule(|op| like(op, 0)),
-        Op::new("OnesLike(x: T) -> (y: T)")
-            .attrs("T: {realnumbertype, complex64, complex128, bool}")
-            .rule(|op| like(op, 1)),
-        Op::new("BroadcastTo(input: T, shape: Tidx) -> (output: T)")
-            .attrs("T: type; Tidx: {int32, int64} = int32")
-            .rule(broadcast_to),
-        Op::new("Tile(input: T, multiples: Tmultiples) -> (output: T)")
-            .attrs("T: type; Tmultiples: {int32, int64} = int32")
-            .rule(tile),
-        Op::new("OneHot(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T)")
-            .attrs("axis: int = -1; T: type; TI: {uint8, int8, int32, int64} = int64")
-            .dims(one_hot),
-    ]
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Fill "(dims: index_type, value: T) -> (output: T)"
+            [ANY, "index_type: {int32, int64} = int32"]
+            => |op| repeat(op, sizes(op, 0)?, op.inputs[1].values());
+        Empty "(shape: int32) -> (output: dtype)"
+            ["dtype: type; init: bool = false"] => |op| sizes(op, 0);
+        ZerosLike "(x: T) -> (y: T)" [ANY] => |op| like(op, 0);
+        OnesLike "(x: T) -> (y: T)"
+            ["T: {realnumbertype, complex64, complex128, bool}"] => |op| like(op, 1);
+        BroadcastTo "(input: T, shape: Tidx) -> (output: T)"
+            [ANY, "Tidx: {int32, int64} = int32"] => broadcast_to;
+        Tile "(input: T, multiples: Tmultiples) -> (output: T)"
+            [ANY, "Tmultiples: {int32, int64} = int32"] => tile;
+        OneHot "(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T)"
+            ["axis: int = -1; T: type; TI: {uint8, int8, int32, int64} = int64"] => one_hot;
+    }
 }
 
 /// An input that lists sizes, none of which may be negative.
@@ -79,7 +76,7 @@ fn tile(op: &mut Infer) -> Result<()> {
     repeat(op, dims.collect(), cyclic(op))
 }
 
-fn one_hot(op: &Infer) -> Result<Vec<Dim>> {
+fn one_hot(op: &mut Infer) -> Result<Vec<Dim>> {
     let mut dims = known(op.dims(0))?.to_vec();
     let depth = scalar(op, 1);
     ensure!(depth.value().is_none_or(|depth| depth >= 0), "the depth is negative");

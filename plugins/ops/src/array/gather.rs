@@ -1,72 +1,47 @@
 //! Reading and writing elements by index.
 
-use tenon_abi::{Dim, Infer, Op, PartialShape, Result, ensure};
+use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result, ensure};
 use tenon_geometry::gather_axes;
 
 use crate::dims::{broadcast, merge_all, spelled};
-use crate::rules::{Rules, common, integer, known, set_values};
+use crate::rules::{common, integer, known, set_values};
+use crate::define::{define, unchanged};
+use super::ANY;
+use crate::rules::set_all;
 
-const POLICY: &str = "bad_indices_policy: string = ''";
+pub const INDICES: &str = "Tindices: {int32, int64}";
+const SHORT_INDICES: &str = "Tindices: {int16, int32, int64}";
+pub const POLICY: &str = "bad_indices_policy: string = ''";
 
-pub fn ops() -> Vec<Op> {
-    let tensor_scatter = |name, indices| {
-        Op::new(&format!(
-            "TensorScatter{name}(tensor: T, indices: Tindices, updates: T) -> (output: T)"
-        ))
-        .attrs(&format!("T: type; Tindices: {indices}; {POLICY}"))
-        .unchanged()
-    };
-    let stitch = |name| {
-        Op::new(&format!("{name}(indices: N * int32, data: N * T) -> (merged: T)"))
-            .attrs("N: int >= 1; T: type")
-            .dims(stitch)
-    };
-    let in_place = |name| {
-        Op::new(&format!("Inplace{name}(x: T, i: int32, v: T) -> (y: T)"))
-            .attrs("T: type")
-            .unchanged()
-    };
-    let mut ops = vec![
-        Op::new("Gather(params: Tparams, indices: Tindices) -> (output: Tparams)")
-            .attrs("validate_indices: bool = true; Tparams: type; Tindices: {int32, int64}")
-            .rule(|op| gather(op, 0, 0)),
-        Op::new("GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams)")
-            .attrs("batch_dims: int = 0; Tparams: type")
-            .attrs("Tindices: {int16, int32, int64}; Taxis: {int32, int64}")
-            .rule(|op| gather(op, integer(op, 2)?, op.attr("batch_dims")?)),
-        Op::new("GatherNd(params: Tparams, indices: Tindices) -> (output: Tparams)")
-            .attrs("Tparams: type; Tindices: {int16, int32, int64}")
-            .attrs(POLICY)
-            .dims(|op| gathered_nd(op, &op.inputs[0].shape)),
-        Op::new("ScatterNd(indices: Tindices, updates: T, shape: Tindices) -> (output: T)")
-            .attrs("T: type; Tindices: {int16, int32, int64}")
-            .attrs(POLICY)
-            .dims(|op| known(spelled(op, 2))),
-        Op::new("ScatterNdNonAliasingAdd(input: T, indices: Tindices, updates: T) -> (output: T)")
-            .attrs("T: {numbertype, bool}; Tindices: {int32, int64}")
-            .attrs(POLICY)
-            .unchanged(),
-        tensor_scatter("Update", "{int16, int32, int64, uint16}"),
-        Op::new("DynamicPartition(data: T, partitions: int32) -> (outputs: num_partitions * T)")
-            .attrs("num_partitions: int >= 1; T: type")
-            .rule(|op| {
-                let dims = rows(op, 0, 1)?;
-                (0..op.outputs.len()).try_for_each(|output| op.set_shape(output, dims.clone()))
-            }),
-        stitch("DynamicStitch"),
-        stitch("ParallelDynamicStitch"),
-        Op::new("Select(condition: bool, t: T, e: T) -> (output: T)").attrs("T: type").dims(select),
-        Op::new("SelectV2(condition: bool, t: T, e: T) -> (output: T)").attrs("T: type").dims(
-            |op| {
-                (0..3).try_fold(Vec::new(), |dims, input| {
-                    broadcast(op, &dims, known(op.dims(input))?)
-                })
-            },
-        ),
-    ];
-    ops.extend(["Add", "Sub", "Min", "Max"].map(|name| tensor_scatter(name, "{int32, int64}")));
-    ops.extend(["Update", "Add", "Sub"].map(in_place));
-    ops
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Gather "(params: Tparams, indices: Tindices) -> (output: Tparams)"
+            ["validate_indices: bool = true; Tparams: type", INDICES] => |op| gather(op, 0, 0);
+        GatherV2 "(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams)"
+            ["batch_dims: int = 0; Tparams: type", SHORT_INDICES, "Taxis: {int32, int64}"]
+            => |op| gather(op, integer(op, 2)?, op.attr("batch_dims")?);
+        GatherNd "(params: Tparams, indices: Tindices) -> (output: Tparams)"
+            ["Tparams: type", SHORT_INDICES, POLICY] => |op| gathered_nd(op, &op.inputs[0].shape);
+
+        ScatterNd "(indices: Tindices, updates: T, shape: Tindices) -> (output: T)"
+            [ANY, SHORT_INDICES, POLICY] => |op| known(spelled(op, 2));
+        ScatterNdNonAliasingAdd "(input: T, indices: Tindices, updates: T) -> (output: T)"
+            ["T: {numbertype, bool}", INDICES, POLICY] => unchanged;
+        TensorScatterUpdate "(tensor: T, indices: Tindices, updates: T) -> (output: T)"
+            [ANY, "Tindices: {int16, int32, int64, uint16}", POLICY] => unchanged;
+        TensorScatterAdd | TensorScatterSub | TensorScatterMin | TensorScatterMax
+            "(tensor: T, indices: Tindices, updates: T) -> (output: T)"
+            [ANY, INDICES, POLICY] => unchanged;
+        InplaceUpdate | InplaceAdd | InplaceSub "(x: T, i: int32, v: T) -> (y: T)"
+            [ANY] => unchanged;
+
+        DynamicPartition "(data: T, partitions: int32) -> (outputs: num_partitions * T)"
+            ["num_partitions: int >= 1", ANY] => |op| set_all(op, &rows(op, 0, 1)?);
+        DynamicStitch | ParallelDynamicStitch "(indices: N * int32, data: N * T) -> (merged: T)"
+            ["N: int >= 1", ANY] => stitch;
+        Select "(condition: bool, t: T, e: T) -> (output: T)" [ANY] => select;
+        SelectV2 "(condition: bool, t: T, e: T) -> (output: T)" [ANY] => select_v2;
+    }
 }
 
 /// The shape of what the second input gathers from `params`.
@@ -99,7 +74,7 @@ fn rows(op: &Infer, data: usize, indices: usize) -> Result<Vec<Dim>> {
     Ok([&[Dim::UNKNOWN], &data[indices.len()..]].concat())
 }
 
-fn stitch(op: &Infer) -> Result<Vec<Dim>> {
+fn stitch(op: &mut Infer) -> Result<Vec<Dim>> {
     let count = op.inputs.len() / 2;
     let mut dims = rows(op, count, 0)?;
     if let Some(indices) = (0..count).map(|input| op.integers(input)).collect::<Option<Vec<_>>>() {
@@ -108,7 +83,7 @@ fn stitch(op: &Infer) -> Result<Vec<Dim>> {
     Ok(dims)
 }
 
-fn select(op: &Infer) -> Result<Vec<Dim>> {
+fn select(op: &mut Infer) -> Result<Vec<Dim>> {
     // A scalar condition picks either input, whatever the other's shape.
     if op.dims(0).is_none_or(<[Dim]>::is_empty) {
         return known(common(known(op.dims(1))?, known(op.dims(2))?));
@@ -117,4 +92,8 @@ fn select(op: &Infer) -> Result<Vec<Dim>> {
         (Some(then), Some(otherwise)) => merge_all(then, otherwise),
         (then, otherwise) => Ok(known(then.or(otherwise))?.to_vec()),
     }
+}
+
+fn select_v2(op: &mut Infer) -> Result<Vec<Dim>> {
+    (0..3).try_fold(Vec::new(), |dims, input| broadcast(op, &dims, known(op.dims(input))?))
 }

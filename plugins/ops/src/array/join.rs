@@ -1,46 +1,32 @@
 //! Joining tensors along an axis, and taking them apart.
 
-use tenon_abi::{Dim, DimOp, Infer, Op, PartialShape, Result, TensorInfo, ensure};
+use tenon_abi::{Registrar, Dim, DimOp, Infer, PartialShape, Result, TensorInfo, ensure};
 use tenon_geometry::axis;
 
 use crate::dims::{merge, merge_all};
-use crate::rules::{Rules, elements, integer, known, set_values};
+use crate::rules::{elements, integer, known, set_values};
+use crate::define::define;
+use crate::rules::set_all;
 
-pub fn ops() -> Vec<Op> {
-    vec![
-        Op::new("Concat(concat_dim: int32, values: N * T) -> (output: T)")
-            .attrs("N: int >= 2; T: type")
-            .rule(|op| concat(op, &op.inputs[1..], integer(op, 0))),
-        Op::new("ConcatV2(values: N * T, axis: Tidx) -> (output: T)")
-            .attrs("N: int >= 2; T: type; Tidx: {int32, int64} = int32")
-            .rule(|op| {
-                let count = op.inputs.len() - 1;
-                concat(op, &op.inputs[..count], integer(op, count))
-            }),
-        Op::new("ParallelConcat(values: N * T) -> (output: T)")
-            .attrs("N: int >= 1; T: type; shape: shape")
-            .rule(|op| concat(op, op.inputs, Ok(0))),
-        Op::new(
-            "ConcatOffset(concat_dim: int32, shape: N * shape_type) -> (offset: N * shape_type)",
-        )
-        .attrs("N: int >= 2; shape_type: {int32, int64} = int32")
-        .rule(|op| {
-            op.outputs.iter_mut().for_each(|output| output.shape = op.inputs[1].shape.clone());
-            Ok(())
-        }),
-        Op::new("Pack(values: N * T) -> (output: T)")
-            .attrs("N: int >= 1; T: type; axis: int = 0")
-            .rule(pack),
-        Op::new("Unpack(value: T) -> (output: num * T)")
-            .attrs("num: int >= 0; T: type; axis: int = 0")
-            .rule(unpack),
-        Op::new("Split(split_dim: int32, value: T) -> (output: num_split * T)")
-            .attrs("num_split: int >= 1; T: type")
-            .rule(split),
-        Op::new("SplitV(value: T, size_splits: Tlen, split_dim: int32) -> (output: num_split * T)")
-            .attrs("num_split: int >= 1; T: type; Tlen: {int8, int32, int64} = int64")
-            .rule(split_v),
-    ]
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Concat "(concat_dim: int32, values: N * T) -> (output: T)"
+            ["N: int >= 2; T: type"] => |op| concat(op, &op.inputs[1..], integer(op, 0));
+        ConcatV2 "(values: N * T, axis: Tidx) -> (output: T)"
+            ["N: int >= 2; T: type; Tidx: {int32, int64} = int32"] => concat_v2;
+        ParallelConcat "(values: N * T) -> (output: T)"
+            ["N: int >= 1; T: type; shape: shape"] => |op| concat(op, op.inputs, Ok(0));
+        ConcatOffset "(concat_dim: int32, shape: N * shape_type) -> (offset: N * shape_type)"
+            ["N: int >= 2; shape_type: {int32, int64} = int32"]
+            => |op| set_all(op, known(op.dims(1))?);
+        Pack "(values: N * T) -> (output: T)" ["N: int >= 1; T: type; axis: int = 0"] => pack;
+        Unpack "(value: T) -> (output: num * T)"
+            ["num: int >= 0; T: type; axis: int = 0"] => unpack;
+        Split "(split_dim: int32, value: T) -> (output: num_split * T)"
+            ["num_split: int >= 1; T: type"] => split;
+        SplitV "(value: T, size_splits: Tlen, split_dim: int32) -> (output: num_split * T)"
+            ["num_split: int >= 1; T: type; Tlen: {int8, int32, int64} = int64"] => split_v;
+    }
 }
 
 fn concat(op: &mut Infer, parts: &[&TensorInfo], along: Result<i64>) -> Result<()> {
@@ -57,6 +43,11 @@ fn concat(op: &mut Infer, parts: &[&TensorInfo], along: Result<i64>) -> Result<(
     }
     dims[along] = total;
     join(op, parts, dims, along)
+}
+
+fn concat_v2(op: &mut Infer) -> Result<()> {
+    let count = op.inputs.len() - 1;
+    concat(op, &op.inputs[..count], integer(op, count))
 }
 
 fn pack(op: &mut Infer) -> Result<()> {
@@ -80,7 +71,7 @@ fn unpack(op: &mut Infer) -> Result<()> {
     let mut dims = known(op.dims(0))?.to_vec();
     let along = axis(op.attr("axis")?, dims.len())?;
     merge(dims.remove(along), op.outputs.len().into())?;
-    (0..op.outputs.len()).try_for_each(|output| op.set_shape(output, dims.iter().copied()))?;
+    set_all(op, &dims)?;
     deal_values(op, 0, along)
 }
 

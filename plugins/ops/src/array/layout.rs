@@ -1,53 +1,40 @@
 //! Transposing, reversing, rolling and padding.
 
-use tenon_abi::{Dim, DimOp, Infer, Op, PartialShape, Result, ensure};
+use tenon_abi::{Registrar, Dim, DimOp, Infer, PartialShape, Result, ensure};
 use tenon_geometry::axis;
 
 use crate::dims::spelled;
-use crate::rules::{Rules, elements, known};
+use crate::rules::{elements, known};
+use crate::define::{define, unchanged};
 
 const PADDINGS: &str = "T: type; Tpaddings: {int32, int64} = int32";
+const MIRROR: &str = "mode: {'REFLECT', 'SYMMETRIC'}";
 const REVERSIBLE: &str = "T: {realnumbertype, bool, complex64, complex128, string}";
 
-pub fn ops() -> Vec<Op> {
-    let transpose = |name| {
-        Op::new(&format!("{name}(x: T, perm: Tperm) -> (y: T)"))
-            .attrs("T: type; Tperm: {int32, int64} = int32")
-            .dims(transpose)
-    };
-    vec![
-        transpose("Transpose"),
-        transpose("ConjugateTranspose"),
-        Op::new("InvertPermutation(x: T) -> (y: T)").attrs("T: {int32, int64} = int32").unchanged(),
-        Op::new("Reverse(tensor: T, dims: bool) -> (output: T)").attrs(REVERSIBLE).unchanged(),
-        Op::new("ReverseV2(tensor: T, axis: Tidx) -> (output: T)")
-            .attrs("Tidx: {int32, int64} = int32")
-            .attrs(REVERSIBLE)
-            .unchanged(),
-        Op::new("ReverseSequence(input: T, seq_lengths: Tlen) -> (output: T)")
-            .attrs("seq_dim: int; batch_dim: int = 0; T: type; Tlen: {int32, int64} = int64")
-            .unchanged(),
-        Op::new("Roll(input: T, shift: Tshift, axis: Taxis) -> (output: T)")
-            .attrs("T: type; Tshift: {int32, int64}; Taxis: {int32, int64}")
-            .unchanged(),
-        Op::new("Pad(input: T, paddings: Tpaddings) -> (output: T)")
-            .attrs(PADDINGS)
-            .rule(|op| pad(op, DimOp::Add)),
-        Op::new("PadV2(input: T, paddings: Tpaddings, constant_values: T) -> (output: T)")
-            .attrs(PADDINGS)
-            .rule(|op| pad(op, DimOp::Add)),
-        Op::new("MirrorPad(input: T, paddings: Tpaddings) -> (output: T)")
-            .attrs(PADDINGS)
-            .attrs("mode: {'REFLECT', 'SYMMETRIC'}")
-            .rule(|op| pad(op, DimOp::Add)),
-        Op::new("MirrorPadGrad(input: T, paddings: Tpaddings) -> (output: T)")
-            .attrs(PADDINGS)
-            .attrs("mode: {'REFLECT', 'SYMMETRIC'}")
-            .rule(|op| pad(op, DimOp::Sub)),
-    ]
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Transpose | ConjugateTranspose "(x: T, perm: Tperm) -> (y: T)"
+            ["T: type; Tperm: {int32, int64} = int32"] => transpose;
+        InvertPermutation "(x: T) -> (y: T)" ["T: {int32, int64} = int32"] => unchanged;
+        Reverse "(tensor: T, dims: bool) -> (output: T)" [REVERSIBLE] => unchanged;
+        ReverseV2 "(tensor: T, axis: Tidx) -> (output: T)"
+            ["Tidx: {int32, int64} = int32", REVERSIBLE] => unchanged;
+        ReverseSequence "(input: T, seq_lengths: Tlen) -> (output: T)"
+            ["seq_dim: int; batch_dim: int = 0; T: type; Tlen: {int32, int64} = int64"]
+            => unchanged;
+        Roll "(input: T, shift: Tshift, axis: Taxis) -> (output: T)"
+            ["T: type; Tshift: {int32, int64}; Taxis: {int32, int64}"] => unchanged;
+        Pad "(input: T, paddings: Tpaddings) -> (output: T)" [PADDINGS] => |op| pad(op, DimOp::Add);
+        PadV2 "(input: T, paddings: Tpaddings, constant_values: T) -> (output: T)"
+            [PADDINGS] => |op| pad(op, DimOp::Add);
+        MirrorPad "(input: T, paddings: Tpaddings) -> (output: T)"
+            [PADDINGS, MIRROR] => |op| pad(op, DimOp::Add);
+        MirrorPadGrad "(input: T, paddings: Tpaddings) -> (output: T)"
+            [PADDINGS, MIRROR] => |op| pad(op, DimOp::Sub);
+    }
 }
 
-fn transpose(op: &Infer) -> Result<Vec<Dim>> {
+fn transpose(op: &mut Infer) -> Result<Vec<Dim>> {
     let order = spelled(op, 1);
     let rank = known(op.inputs[0].shape.rank().or(order.as_ref().map(Vec::len)))?;
     let unknown = vec![Dim::UNKNOWN; rank];

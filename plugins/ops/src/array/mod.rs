@@ -5,6 +5,7 @@ mod checks;
 mod diagonals;
 mod fill;
 mod gather;
+mod gradient;
 mod join;
 mod layout;
 mod search;
@@ -13,22 +14,22 @@ mod slice;
 
 use tenon_abi::Registrar;
 
-pub use gather::{gathered, gathered_nd};
+pub use gather::{INDICES, POLICY, gathered, gathered_nd};
+pub use gradient::{ungather, ungather_nd};
 pub use shapes::set_shape_vector;
 pub use slice::MASKS;
 
+const ANY: &str = "T: type";
+
 pub fn register(registrar: &mut Registrar) {
-    let groups = [
-        blocks::ops(),
-        checks::ops(),
-        diagonals::ops(),
-        fill::ops(),
-        gather::ops(),
-        join::ops(),
-        layout::ops(),
-        search::ops(),
-        shapes::ops(),
-        slice::ops(),
-    ];
-    groups.into_iter().flatten().for_each(|op| registrar.op(op));
+    blocks::register(registrar);
+    checks::register(registrar);
+    diagonals::register(registrar);
+    fill::register(registrar);
+    gather::register(registrar);
+    join::register(registrar);
+    layout::register(registrar);
+    search::register(registrar);
+    shapes::register(registrar);
+    slice::register(registrar);
 }

@@ -1,41 +1,37 @@
 //! Ops that look for elements, so that the size of a result depends on the values.
 
-use tenon_abi::{Dim, Infer, Op, PartialShape, Result};
+use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result};
 use tenon_geometry::axis;
 
 use crate::dims::product;
-use crate::rules::{Rules, integer, known};
+use crate::rules::{integer, known};
+use crate::define::define;
+use crate::rules::vectors;
 
 const INDEXED: &str = "T: type; out_idx: {int32, int64} = int32";
 const ALONG_AXIS: &str = "T: type; Taxis: {int32, int64} = int64; out_idx: {int32, int64} = int32";
 
-pub fn ops() -> Vec<Op> {
-    vec![
-        Op::new("Where(input: T) -> (index: int64)").attrs("T: {numbertype, bool} = bool").dims(
-            |op| Ok(vec![Dim::UNKNOWN, op.inputs[0].shape.rank().map_or(Dim::UNKNOWN, Dim::from)]),
-        ),
-        Op::new("ListDiff(x: T, y: T) -> (out: T, idx: out_idx)").attrs(INDEXED).rule(vectors),
-        Op::new("Unique(x: T) -> (y: T, idx: out_idx)").attrs(INDEXED).rule(unique),
-        Op::new("UniqueV2(x: T, axis: Taxis) -> (y: T, idx: out_idx)")
-            .attrs(ALONG_AXIS)
-            .rule(unique),
-        Op::new("UniqueWithCounts(x: T) -> (y: T, idx: out_idx, count: out_idx)")
-            .attrs(INDEXED)
-            .rule(unique),
-        Op::new("UniqueWithCountsV2(x: T, axis: Taxis) -> (y: T, idx: out_idx, count: out_idx)")
-            .attrs(ALONG_AXIS)
-            .rule(unique),
-        Op::new("UnravelIndex(indices: Tidx, dims: Tidx) -> (output: Tidx)")
-            .attrs("Tidx: {int32, int64} = int32")
-            .dims(|op| {
-                let (indices, rank) = (known(op.dims(0))?, product(op, known(op.dims(1))?));
-                Ok([&[rank], indices].concat())
-            }),
-    ]
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Where "(input: T) -> (index: int64)" ["T: {numbertype, bool} = bool"] => nonzero;
+        ListDiff "(x: T, y: T) -> (out: T, idx: out_idx)" [INDEXED] => vectors;
+        Unique "(x: T) -> (y: T, idx: out_idx)" [INDEXED] => unique;
+        UniqueV2 "(x: T, axis: Taxis) -> (y: T, idx: out_idx)" [ALONG_AXIS] => unique;
+        UniqueWithCounts "(x: T) -> (y: T, idx: out_idx, count: out_idx)" [INDEXED] => unique;
+        UniqueWithCountsV2 "(x: T, axis: Taxis) -> (y: T, idx: out_idx, count: out_idx)"
+            [ALONG_AXIS] => unique;
+        UnravelIndex "(indices: Tidx, dims: Tidx) -> (output: Tidx)"
+            ["Tidx: {int32, int64} = int32"] => unravel_index;
+    }
 }
 
-fn vectors(op: &mut Infer) -> Result<()> {
-    (0..op.outputs.len()).try_for_each(|output| op.set_shape(output, [Dim::UNKNOWN]))
+fn nonzero(op: &mut Infer) -> Result<Vec<Dim>> {
+    Ok(vec![Dim::UNKNOWN, op.inputs[0].shape.rank().map_or(Dim::UNKNOWN, Dim::from)])
+}
+
+fn unravel_index(op: &mut Infer) -> Result<Vec<Dim>> {
+    let (indices, rank) = (known(op.dims(0))?, product(op, known(op.dims(1))?));
+    Ok([&[rank], indices].concat())
 }
 
 fn unique(op: &mut Infer) -> Result<()> {

@@ -1,60 +1,40 @@
 //! Ops that read a shape, or change it and leave the elements where they are.
 
-use tenon_abi::{DType, Dim, DimOp, Infer, Op, PartialShape, Result, ensure};
+use tenon_abi::{Registrar, DType, Dim, DimOp, Infer, PartialShape, Result, ensure};
 use tenon_geometry::axis;
 
 use crate::dims::{broadcast, merge, merge_all, product, spelled};
-use crate::rules::{Rules, integer, known, set_values};
+use crate::rules::{integer, known, set_values};
+use crate::define::define;
+use super::ANY;
+use crate::rules::vectors;
 
-pub fn ops() -> Vec<Op> {
-    let identity =
-        |name| Op::new(&format!("{name}(input: T) -> (output: T)")).attrs("T: type").rule(forward);
-    vec![
-        Op::new("Shape(input: T) -> (output: out_type)")
-            .attrs("T: type; out_type: {int32, int64} = int32")
-            .rule(shapes),
-        Op::new("ShapeN(input: N * T) -> (output: N * out_type)")
-            .attrs("N: int >= 1; T: type; out_type: {int32, int64} = int32")
-            .rule(shapes),
-        Op::new("Size(input: T) -> (output: out_type)")
-            .attrs("T: type; out_type: {int32, int64} = int32")
-            .rule(|op| {
-                op.scalars()?;
-                set_values(op, 0, &[product(op, known(op.dims(0))?)])
-            }),
-        Op::new("Rank(input: T) -> (output: int32)").attrs("T: type").rule(|op| {
-            op.scalars()?;
-            set_values(op, 0, &[known(op.dims(0))?.len().into()])
-        }),
-        Op::new("Reshape(tensor: T, shape: Tshape) -> (output: T)")
-            .attrs("T: type; Tshape: {int32, int64} = int32")
-            .rule(reshape),
-        Op::new("Squeeze(input: T) -> (output: T)")
-            .attrs("T: type; squeeze_dims: list(int) >= 0 = []")
-            .rule(squeeze),
-        Op::new("ExpandDims(input: T, dim: Tdim) -> (output: T)")
-            .attrs("T: type; Tdim: {int32, int64} = int32")
-            .rule(expand_dims),
-        Op::new("EnsureShape(input: T) -> (output: T)")
-            .attrs("shape: shape; T: type")
-            .dims(ensure_shape),
-        Op::new("Bitcast(input: T) -> (output: type)")
-            .attrs("T: numbertype; type: numbertype")
-            .dims(bitcast),
-        Op::new("BroadcastArgs(s0: T, s1: T) -> (r0: T)")
-            .attrs("T: {int32, int64} = int32")
-            .rule(broadcast_args),
-        Op::new("BroadcastGradientArgs(s0: T, s1: T) -> (r0: T, r1: T)")
-            .attrs("T: {int32, int64} = int32")
-            .rule(|op| (0..2).try_for_each(|output| op.set_shape(output, [Dim::UNKNOWN]))),
-        Op::new("IdentityN(input: T) -> (output: T)").attrs("T: list(type) >= 1").rule(forward),
-        Op::new("DeepCopy(x: T) -> (y: T)").attrs("T: type").rule(forward),
-        identity("Snapshot"),
-        identity("StopGradient"),
-        identity("GuaranteeConst"),
-        identity("PreventGradient").attrs("message: string = ''"),
-        identity("XlaSharding").attrs("sharding: string = ''; unspecified_dims: list(int) = []"),
-    ]
+const OUT_TYPE: &str = "out_type: {int32, int64} = int32";
+
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Shape "(input: T) -> (output: out_type)" [ANY, OUT_TYPE] => shapes;
+        ShapeN "(input: N * T) -> (output: N * out_type)" ["N: int >= 1", ANY, OUT_TYPE] => shapes;
+        Size "(input: T) -> (output: out_type)" [ANY, OUT_TYPE] => |op| measure(op, product);
+        Rank "(input: T) -> (output: int32)" [ANY] => |op| measure(op, |_, dims| dims.len().into());
+        Reshape "(tensor: T, shape: Tshape) -> (output: T)"
+            [ANY, "Tshape: {int32, int64} = int32"] => reshape;
+        Squeeze "(input: T) -> (output: T)" [ANY, "squeeze_dims: list(int) >= 0 = []"] => squeeze;
+        ExpandDims "(input: T, dim: Tdim) -> (output: T)"
+            [ANY, "Tdim: {int32, int64} = int32"] => expand_dims;
+        EnsureShape "(input: T) -> (output: T)" ["shape: shape", ANY] => ensure_shape;
+        Bitcast "(input: T) -> (output: type)" ["T: numbertype; type: numbertype"] => bitcast;
+        BroadcastArgs "(s0: T, s1: T) -> (r0: T)" ["T: {int32, int64} = int32"] => broadcast_args;
+        BroadcastGradientArgs "(s0: T, s1: T) -> (r0: T, r1: T)"
+            ["T: {int32, int64} = int32"] => vectors;
+
+        Snapshot | StopGradient | GuaranteeConst "(input: T) -> (output: T)" [ANY] => forward;
+        IdentityN "(input: T) -> (output: T)" ["T: list(type) >= 1"] => forward;
+        DeepCopy "(x: T) -> (y: T)" [ANY] => forward;
+        PreventGradient "(input: T) -> (output: T)" [ANY, "message: string = ''"] => forward;
+        XlaSharding "(input: T) -> (output: T)"
+            [ANY, "sharding: string = ''; unspecified_dims: list(int) = []"] => forward;
+    }
 }
 
 /// Makes an output the vector of a shape's dimensions.
@@ -71,6 +51,11 @@ fn forward(op: &mut Infer) -> Result<()> {
 fn shapes(op: &mut Infer) -> Result<()> {
     let mut inputs = op.inputs.iter().enumerate();
     inputs.try_for_each(|(index, input)| set_shape_vector(op, index, &input.shape))
+}
+
+fn measure(op: &mut Infer, measure: fn(&Infer, &[Dim]) -> Dim) -> Result<()> {
+    op.scalars()?;
+    set_values(op, 0, &[measure(op, known(op.dims(0))?)])
 }
 
 /// Gives the first input's elements another shape.
@@ -143,14 +128,14 @@ fn expand_dims(op: &mut Infer) -> Result<()> {
     regroup(op, dims)
 }
 
-fn ensure_shape(op: &Infer) -> Result<Vec<Dim>> {
+fn ensure_shape(op: &mut Infer) -> Result<Vec<Dim>> {
     match (op.dims(0), op.attr::<PartialShape>("shape")?.dims()) {
         (Some(input), Some(wanted)) => merge_all(input, wanted),
         (input, wanted) => Ok(known(input.or(wanted))?.to_vec()),
     }
 }
 
-fn bitcast(op: &Infer) -> Result<Vec<Dim>> {
+fn bitcast(op: &mut Infer) -> Result<Vec<Dim>> {
     let mut dims = known(op.dims(0))?.to_vec();
     let (from, to) = (op.inputs[0].dtype.size(), op.attr::<DType>("type")?.size());
     known((from > 0 && to > 0).then_some(()))?;

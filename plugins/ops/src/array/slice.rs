@@ -1,34 +1,30 @@
 //! Slices.
 
-use tenon_abi::{Dim, DimOp, Infer, Op, Result, ensure};
+use tenon_abi::{Registrar, Dim, DimOp, Infer, Result, ensure};
 use tenon_geometry::{SliceMasks, Subscript, slice_position, slice_range};
 
 use crate::dims::spelled;
-use crate::rules::{Rules, known, set_values};
+use crate::rules::{known, set_values};
+use crate::define::{define, unchanged};
 
 /// The attributes of every strided slice.
 pub const MASKS: &str = "begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; \
                          new_axis_mask: int = 0; shrink_axis_mask: int = 0";
 
-pub fn ops() -> Vec<Op> {
-    let bounds = "begin: Index, end: Index, strides: Index";
-    vec![
-        Op::new("Slice(input: T, begin: Index, size: Index) -> (output: T)")
-            .attrs("T: type; Index: {int32, int64}")
-            .rule(slice),
-        Op::new(&format!("StridedSlice(input: T, {bounds}) -> (output: T)"))
-            .attrs("T: type; Index: {int16, int32, int64}")
-            .attrs(MASKS)
-            .rule(strided_slice),
-        Op::new(&format!("StridedSliceGrad(shape: Index, {bounds}, dy: T) -> (output: T)"))
-            .attrs("T: type; Index: {int32, int64}")
-            .attrs(MASKS)
-            .dims(|op| known(spelled(op, 0))),
-        Op::new(&format!("TensorStridedSliceUpdate(input: T, {bounds}, value: T) -> (output: T)"))
-            .attrs("T: type; Index: {int32, int64}")
-            .attrs(MASKS)
-            .unchanged(),
-    ]
+const INDEXED: &str = "T: type; Index: {int32, int64}";
+
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        Slice "(input: T, begin: Index, size: Index) -> (output: T)" [INDEXED] => slice;
+        StridedSlice "(input: T, begin: Index, end: Index, strides: Index) -> (output: T)"
+            ["T: type; Index: {int16, int32, int64}", MASKS] => strided_slice;
+        StridedSliceGrad
+            "(shape: Index, begin: Index, end: Index, strides: Index, dy: T) -> (output: T)"
+            [INDEXED, MASKS] => |op| known(spelled(op, 0));
+        TensorStridedSliceUpdate
+            "(input: T, begin: Index, end: Index, strides: Index, value: T) -> (output: T)"
+            [INDEXED, MASKS] => unchanged;
+    }
 }
 
 fn slice(op: &mut Infer) -> Result<()> {

@@ -2,77 +2,64 @@
 //!
 //! What a list [holds](TensorInfo::held) is true of every element, set or not.
 
-use tenon_abi::{Dim, Infer, Op, PartialShape, Result, TensorInfo};
+use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result, TensorInfo};
 
-use crate::dims::{merge_all, product};
-use crate::rules::{Rules, common, known};
+use crate::dims::merge_all;
+use crate::rules::{common, known};
+use crate::define::{define, unchanged};
+use super::count;
 
 const ELEMENTS: &str = "element_dtype: type";
 const SHAPED: &str = "element_dtype: type; shape_type: {int32, int64}";
 
-pub fn ops() -> Vec<Op> {
-    let list = |signature: &str| Op::new(&format!("TensorList{signature}"));
-    vec![
-        Op::new("EmptyTensorList(element_shape: shape_type, max_num_elements: int32) -> (handle: variant)")
-            .attrs(SHAPED)
-            .rule(|op| hold(op, declared(op, 0))),
-        list("Reserve(element_shape: shape_type, num_elements: int32) -> (handle: variant)")
-            .attrs(SHAPED)
-            .rule(|op| hold(op, declared(op, 0))),
-        list("FromTensor(tensor: element_dtype, element_shape: shape_type) -> (output_handle: variant)")
-            .attrs(SHAPED)
-            .rule(|op| hold(op, row(op, 0).map(<[Dim]>::to_vec))),
-        list("Scatter(tensor: element_dtype, indices: int32, element_shape: shape_type) -> (output_handle: variant)")
-            .attrs(SHAPED)
-            .rule(|op| op.scalars()),
-        list("ScatterV2(tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32) -> (output_handle: variant)")
-            .attrs(SHAPED)
-            .rule(|op| op.scalars()),
-        list("Split(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> (output_handle: variant)")
-            .attrs(SHAPED)
-            .rule(|op| op.scalars()),
-        list("PushBack(input_handle: variant, tensor: element_dtype) -> (output_handle: variant)")
-            .attrs(ELEMENTS)
-            .rule(|op| admit(op, op.dims(1))),
-        list("SetItem(input_handle: variant, index: int32, item: element_dtype) -> (output_handle: variant)")
-            .attrs("element_dtype: type; resize_if_index_out_of_bounds: bool = false")
-            .rule(|op| {
-                let grows: bool = op.attr("resize_if_index_out_of_bounds")?;
-                admit(op, op.dims(2).filter(|_| !grows))
-            }),
-        list("ScatterIntoExistingList(input_handle: variant, tensor: element_dtype, indices: int32) -> (output_handle: variant)")
-            .attrs(ELEMENTS)
-            .rule(|op| op.scalars()),
-        list("Resize(input_handle: variant, size: int32) -> (output_handle: variant)")
-            .rule(|op| op.scalars()),
-        list("ConcatLists(input_a: variant, input_b: variant) -> (output: variant)")
-            .attrs(ELEMENTS)
-            .unchanged(),
-        list("PopBack(input_handle: variant, element_shape: int32) -> (output_handle: variant, tensor: element_dtype)")
-            .attrs(ELEMENTS)
-            .rule(|op| {
-                hold(op, held(op).map(<[Dim]>::to_vec))?;
-                op.set_shape(1, known(held(op))?.iter().copied())
-            }),
-        list("Length(input_handle: variant) -> (length: int32)").rule(|op| op.scalars()),
-        list("ElementShape(input_handle: variant) -> (element_shape: shape_type)")
-            .attrs("shape_type: {int32, int64}"),
-        list("GetItem(input_handle: variant, index: int32, element_shape: Tshape) -> (item: element_dtype)")
-            .attrs("element_dtype: type; Tshape: {int32, int64} = int32")
-            .dims(|op| Ok(known(held(op))?.to_vec())),
-        list("Gather(input_handle: variant, indices: int32, element_shape: int32) -> (values: element_dtype)")
-            .attrs(ELEMENTS)
-            .dims(|op| stacked(op, op.dims(1).map_or(Dim::UNKNOWN, |dims| product(op, dims)), 2)),
-        list("Stack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype)")
-            .attrs("element_dtype: type; num_elements: int = -1")
-            .dims(|op| stacked(op, op.attr::<usize>("num_elements").map_or(Dim::UNKNOWN, Dim::from), 1)),
-        list("Concat(input_handle: variant) -> (tensor: element_dtype, lengths: int64)")
-            .attrs("element_dtype: type; element_shape: shape = unknown")
-            .rule(|op| op.set_shape(1, [Dim::UNKNOWN])),
-        list("ConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: int64) -> (tensor: element_dtype, lengths: int64)")
-            .attrs(SHAPED)
-            .rule(|op| op.set_shape(1, [Dim::UNKNOWN])),
-    ]
+pub fn register(registrar: &mut Registrar) {
+    define! { registrar, super::gradient::of;
+        EmptyTensorList "(element_shape: shape_type, max_num_elements: int32) -> (handle: variant)"
+            [SHAPED] => |op| hold(op, declared(op, 0));
+        TensorListReserve "(element_shape: shape_type, num_elements: int32) -> (handle: variant)"
+            [SHAPED] => |op| hold(op, declared(op, 0));
+        TensorListFromTensor
+            "(tensor: element_dtype, element_shape: shape_type) -> (output_handle: variant)"
+            [SHAPED] => |op| hold(op, op.dims(0).and_then(|dims| Some(dims.get(1..)?.to_vec())));
+        TensorListScatter "(tensor: element_dtype, indices: int32, element_shape: shape_type)
+            -> (output_handle: variant)" [SHAPED] => |op| op.scalars();
+        TensorListScatterV2 "(tensor: element_dtype, indices: int32, element_shape: shape_type,
+            num_elements: int32) -> (output_handle: variant)" [SHAPED] => |op| op.scalars();
+        TensorListSplit "(tensor: element_dtype, element_shape: shape_type, lengths: int64)
+            -> (output_handle: variant)" [SHAPED] => |op| op.scalars();
+
+        TensorListPushBack "(input_handle: variant, tensor: element_dtype)
+            -> (output_handle: variant)" [ELEMENTS] => |op| admit(op, op.dims(1));
+        TensorListPopBack "(input_handle: variant, element_shape: int32)
+            -> (output_handle: variant, tensor: element_dtype)" [ELEMENTS] => pop_back;
+        TensorListSetItem "(input_handle: variant, index: int32, item: element_dtype)
+            -> (output_handle: variant)"
+            [ELEMENTS, "resize_if_index_out_of_bounds: bool = false"] => set_item;
+        TensorListScatterIntoExistingList
+            "(input_handle: variant, tensor: element_dtype, indices: int32)
+            -> (output_handle: variant)" [ELEMENTS] => |op| op.scalars();
+        TensorListResize "(input_handle: variant, size: int32) -> (output_handle: variant)"
+            [] => |op| op.scalars();
+        TensorListConcatLists "(input_a: variant, input_b: variant) -> (output: variant)"
+            [ELEMENTS] => unchanged;
+
+        TensorListLength "(input_handle: variant) -> (length: int32)" [] => |op| op.scalars();
+        TensorListElementShape "(input_handle: variant) -> (element_shape: shape_type)"
+            ["shape_type: {int32, int64}"] => |_| Ok(());
+        TensorListGetItem "(input_handle: variant, index: int32, element_shape: Tshape)
+            -> (item: element_dtype)" [ELEMENTS, "Tshape: {int32, int64} = int32"]
+            => |op| Ok(known(held(op))?.to_vec());
+        TensorListGather "(input_handle: variant, indices: int32, element_shape: int32)
+            -> (values: element_dtype)" [ELEMENTS] => |op| stacked(op, Some(count(op, 1)), 2);
+        TensorListStack "(input_handle: variant, element_shape: int32) -> (tensor: element_dtype)"
+            [ELEMENTS, "num_elements: int = -1"]
+            => |op| stacked(op, op.attr::<usize>("num_elements").ok().map(Dim::from), 1);
+        TensorListConcat "(input_handle: variant) -> (tensor: element_dtype, lengths: int64)"
+            [ELEMENTS, "element_shape: shape = unknown"] => |op| op.set_shape(1, [Dim::UNKNOWN]);
+        TensorListConcatV2 "(input_handle: variant, element_shape: shape_type, leading_dims: int64)
+            -> (tensor: element_dtype, lengths: int64)"
+            [SHAPED] => |op| op.set_shape(1, [Dim::UNKNOWN]);
+    }
 }
 
 /// The sizes that an `element_shape` input fixes. A symbol fixes none, as it might be -1.
@@ -81,9 +68,7 @@ fn declared(op: &Infer, input: usize) -> Option<Vec<Dim>> {
     Some(sizes.iter().map(|size| size.size().map_or(Dim::UNKNOWN, Dim::from)).collect())
 }
 
-fn row<'a>(op: &Infer<'a>, input: usize) -> Option<&'a [Dim]> {
-    op.dims(input)?.get(1..)
-}
+
 
 fn held<'a>(op: &Infer<'a>) -> Option<&'a [Dim]> {
     op.inputs[0].held()?.shape.dims()
@@ -102,10 +87,20 @@ fn admit(op: &mut Infer, item: Option<&[Dim]>) -> Result<()> {
     hold(op, held(op).zip(item).and_then(|(held, item)| common(held, item)))
 }
 
-fn stacked(op: &Infer, count: Dim, element_shape: usize) -> Result<Vec<Dim>> {
+fn set_item(op: &mut Infer) -> Result<()> {
+    let grows: bool = op.attr("resize_if_index_out_of_bounds")?;
+    admit(op, op.dims(2).filter(|_| !grows))
+}
+
+fn pop_back(op: &mut Infer) -> Result<()> {
+    hold(op, held(op).map(<[Dim]>::to_vec))?;
+    op.set_shape(1, known(held(op))?.iter().copied())
+}
+
+fn stacked(op: &Infer, count: Option<Dim>, element_shape: usize) -> Result<Vec<Dim>> {
     let element = match (held(op), declared(op, element_shape)) {
         (Some(held), Some(declared)) => merge_all(held, &declared)?,
         (held, declared) => known(declared.or(held.map(<[Dim]>::to_vec)))?,
     };
-    Ok([vec![count], element].concat())
+    Ok([vec![count.unwrap_or(Dim::UNKNOWN)], element].concat())
 }
