@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -103,9 +104,8 @@ def algebra(x: Any) -> Any:
 
 
 def legacy() -> Any:
-    import tf_keras
-
-    return tf_keras.__internal__.legacy
+    """What TF1 had as `tf.layers` and `tf.nn.rnn_cell`."""
+    return importlib.import_module("tf_keras.api._v1.keras.__internal__.legacy")
 
 
 def dynamic_rnn(tokens: Any) -> Any:
