@@ -30,6 +30,8 @@ LIMITS = re.compile(
             "0, 0 not less than 0",
             "If there is only one output.* output size: -1",
             "when concating an empty tensor list",
+            "[Cc]oncat.* with (only )?uninitialized tensors",
+            "0 was not less than 0",
             "zeros_like for unsupported dtype",
         ]
     )
@@ -117,10 +119,10 @@ def verdict_on(draw: Draw) -> tuple[str, str, list[list[Any]]] | None:
         return None
     except (tf.errors.OpError, ValueError) as error:
         message = re.sub(r"\{\{.*?\}\}", "", getattr(error, "message", str(error)))
-        message = message.rpartition("Detected at node")[2].strip()
+        message = message.rpartition("Node: ")[2]
         unsupported = isinstance(error, tf.errors.UnimplementedError | tf.errors.NotFoundError)
         verdict = "unsupported" if unsupported or LIMITS.search(message) else "rejected"
-        return verdict, message.splitlines()[-1 if "Node: " in message else 0][:100], []
+        return verdict, " ".join(message.split())[:100], []
     if sum(np.size(output) for output in flat(outputs)) > MOST_ELEMENTS:
         return None
     # TensorFlow lets some damaged input through, and Tenon need not.

@@ -1,10 +1,10 @@
 //! Tensors made of another's elements, whatever their type.
 
 use tenon_abi::{Context, DType, Result, Shape, Tensor, ensure};
+use tenon_geometry::View;
 
 use crate::args::{joined, resized};
-use crate::strided::copy;
-use crate::view::View;
+use crate::strided::{copy, join_rows};
 
 /// The elements of a view under some shape. They are shared, not copied, if they are contiguous.
 pub fn read(context: &dyn Context, x: &Tensor, view: &View, shape: &[usize]) -> Result<Tensor> {
@@ -53,20 +53,9 @@ pub fn transpose(context: &dyn Context, x: &Tensor, order: &[usize]) -> Result<T
     read(context, x, &view, &view.shape())
 }
 
-/// The view that repeats a tensor of shape `from` to fill `shape`.
-pub fn broadcast_view(from: &[usize], shape: &[usize]) -> Result<View> {
-    let mut pairs = from.iter().rev().zip(shape.iter().rev());
-    let fits = from.len() <= shape.len() && pairs.all(|(&from, &to)| from == 1 || from == to);
-    ensure!(fits, "cannot broadcast {from:?} to {shape:?}");
-    let added = shape.len() - from.len();
-    let view = (0..added).fold(View::of(from), |view, axis| view.repeat(axis, shape[axis]));
-    let stretched = (added..shape.len()).filter(|&axis| from[axis - added] == 1);
-    Ok(stretched.fold(view, |view, axis| view.step(axis, 0, shape[axis], 0)))
-}
-
 /// `x`, repeated to fill `shape`.
 pub fn broadcast_to(context: &dyn Context, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    read(context, x, &broadcast_view(x.shape(), shape)?, shape)
+    read(context, x, &View::broadcast(x.shape(), shape)?, shape)
 }
 
 /// So many positions of `x` along an axis, which must be in range.
@@ -90,26 +79,28 @@ pub fn concat(context: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Te
         ensure!(fits, "cannot join {first:?} and {shape:?} along axis {axis}");
         total = total.saturating_add(shape[axis]);
     }
-    let mut y = context.allocate(parts[0].dtype(), &resized(first, axis, total))?;
-    let whole = View::of(y.shape());
-    let mut start = 0;
-    for part in parts {
-        let len = part.shape()[axis];
-        write(context, &mut y, &whole.clone().narrow(axis, start, len), part)?;
-        start += len;
-    }
-    Ok(y)
+    interleave(context, parts, &resized(first, axis, total), axis)
 }
 
 /// One or more tensors of one shape, joined along a new axis.
 pub fn stack(context: &dyn Context, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let first = parts[0].shape();
-    let shape = joined(&[&first[..axis], &[parts.len()], &first[axis..]]);
-    let mut y = context.allocate(parts[0].dtype(), &shape)?;
-    let whole = View::of(&shape);
-    for (position, part) in parts.iter().enumerate() {
+    for part in parts {
         ensure!(part.shape() == first, "cannot stack {first:?} and {:?}", part.shape());
-        write(context, &mut y, &whole.clone().pick(axis, position), part)?;
+    }
+    interleave(context, parts, &joined(&[&first[..axis], &[parts.len()], &first[axis..]]), axis)
+}
+
+/// A tensor in which each row, from `axis` inward, is the same row of every part in turn.
+fn interleave(
+    context: &dyn Context,
+    parts: &[Tensor],
+    shape: &[usize],
+    axis: usize,
+) -> Result<Tensor> {
+    let mut y = context.allocate(parts[0].dtype(), shape)?;
+    if !y.is_empty() {
+        join_rows(context, &mut y, parts, shape[..axis].iter().product())?;
     }
     Ok(y)
 }

@@ -4,6 +4,7 @@ mod args;
 mod array;
 mod cell;
 mod copy;
+mod ctc;
 mod image;
 mod linalg;
 mod lists;
@@ -15,7 +16,6 @@ mod reduce;
 mod state;
 mod strided;
 mod tuned;
-mod view;
 
 use tenon_abi::{CPU, Device, Registrar, Result, export_plugin};
 
@@ -34,6 +34,7 @@ impl Device for Cpu {
 fn register(registrar: &mut Registrar) -> Result<()> {
     registrar.devices(CPU, || Ok(vec![Box::new(Cpu) as Box<dyn Device>]));
     array::register(registrar);
+    ctc::register(registrar);
     lists::register(registrar);
     state::register(registrar);
     math::register(registrar);

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 use tenon_abi::{Context, Result, Tensor};
+use tenon_geometry::View;
 
 use crate::cell::{Cell, for_cells, task_len};
-use crate::view::View;
 
 /// One of the nested loops of a copy, with its strides in the target and the source.
 #[derive(Clone, Copy)]
@@ -86,7 +86,7 @@ fn share_out<C: Cell>(
     let per_turn = count / outer.len;
     // A transpose needs whole tiles in each task.
     let least = if outer.from.abs() == 1 { TILE } else { 1 };
-    if outer.len < context.threads() * least && per_turn >= 2 * task_len::<C>() && least == 1 {
+    if least == 1 && outer.len < context.threads() && per_turn >= 2 * task_len::<C>() {
         return (0..outer.len).try_for_each(|turn| {
             share_out(
                 context,
@@ -160,6 +160,11 @@ fn copy_line<C: Cell>(target: &mut [C], source: &[C], start: usize, Loop { len, 
             let backwards = source[start + 1 - len..=start].iter().rev();
             target.iter_mut().zip(backwards).for_each(|(cell, value)| cell.clone_from(value));
         }
+        (_, 1) => {
+            let cells = target[..(len - 1) * to].chunks_exact_mut(to).zip(&source[start..]);
+            cells.for_each(|(cells, value)| cells[0].clone_from(value));
+            target[(len - 1) * to].clone_from(&source[start + len - 1]);
+        }
         _ => (0..len).for_each(|turn| target[turn * to].clone_from(&source[at(start, turn, from)])),
     }
 }
@@ -183,4 +188,51 @@ fn transpose_plane<C: Cell>(
             }
         }
     }
+}
+
+/// Fills each of the target's rows with the same row of every part in turn.
+pub fn join_rows(
+    context: &dyn Context,
+    target: &mut Tensor,
+    parts: &[Tensor],
+    rows: usize,
+) -> Result<()> {
+    for_cells!(target.dtype(), join_cells)(context, target, parts, rows)
+}
+
+fn join_cells<C: Cell>(
+    context: &dyn Context,
+    target: &mut Tensor,
+    parts: &[Tensor],
+    rows: usize,
+) -> Result<()> {
+    let (target, width) = (C::of_mut(target)?, parts.iter().map(Tensor::len).sum::<usize>() / rows);
+    let each_part = |visit: &mut dyn FnMut(usize, &[C], usize) -> Result<()>| {
+        parts.iter().filter(|part| !part.is_empty()).try_fold(0, |column, part| {
+            let len = part.len() / rows;
+            visit(column, C::of(part)?, len).map(|()| column + len)
+        })
+    };
+    let plane = |rows, len| {
+        [Loop { len: rows, to: width, from: len as isize }, Loop { len, to: 1, from: 1 }]
+    };
+    if width > task_len::<C>() {
+        let mut whole = |column, source: &[C], len| {
+            let loops = plane(rows, len);
+            share_out(context, &mut target[column..], source, 0, &loops[usize::from(rows == 1)..])
+        };
+        return each_part(&mut whole).map(drop);
+    }
+    // Every part visits a few rows while they are in the nearest cache.
+    let block = (task_len::<C>() / 8).next_multiple_of(width);
+    context.parallel_chunks(target, 8 * block, |start, chunk| {
+        for (cells, start) in chunk.chunks_mut(block).zip((start..).step_by(block)) {
+            let count = cells.len() / width;
+            each_part(&mut |column, source, len| {
+                copy_plane(&mut cells[column..], source, start / width * len, plane(count, len));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    })
 }

@@ -25,7 +25,12 @@ macro_rules! define {
 
 pub(crate) use define;
 
-pub fn op<R: Inferred + 'static>(name: &str, signature: &str, attrs: &[&str], shape: fn(&mut Infer) -> Result<R>) -> Op {
+pub fn op<R: Inferred + 'static>(
+    name: &str,
+    signature: &str,
+    attrs: &[&str],
+    shape: fn(&mut Infer) -> Result<R>,
+) -> Op {
     // Long rows are wrapped.
     let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let op = Op::new(&format!("{name}{}", one_line(signature)));

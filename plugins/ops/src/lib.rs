@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod ctc;
 mod define;
 mod dims;
 mod fused;
@@ -20,6 +21,7 @@ use tenon_abi::{Registrar, Result, export_plugin};
 
 fn register(registrar: &mut Registrar) -> Result<()> {
     array::register(registrar);
+    ctc::register(registrar);
     lists::register(registrar);
     state::register(registrar);
     math::register(registrar);

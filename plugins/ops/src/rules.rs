@@ -65,9 +65,3 @@ pub fn set_values(op: &mut Infer, output: usize, values: &[Dim]) -> Result<()> {
     }
     Ok(())
 }
-
-/// What is true of both of two shapes.
-pub fn common(a: &[Dim], b: &[Dim]) -> Option<Vec<Dim>> {
-    let dims = a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN });
-    (a.len() == b.len()).then(|| dims.collect())
-}

@@ -2,7 +2,9 @@
 
 use tenon_abi::{Dim, Gradient, Infer, PartialShape, Registrar, Result};
 
-use crate::array::{INDICES, MASKS, POLICY, gathered, gathered_nd, set_shape_vector, ungather, ungather_nd};
+use crate::array::{
+    INDICES, MASKS, POLICY, gathered, gathered_nd, set_shape_vector, ungather, ungather_nd,
+};
 use crate::define::{NUMBER, define, op};
 use crate::term::{Gradients, Terms, none, to};
 

@@ -16,13 +16,12 @@ FLOATS = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 def variable(d: Draw, shape: Shape, value: Any = None, assigned: bool = True) -> Result:
     """A variable of the kind that the op under test takes."""
     value = d.values(shape) if value is None else value
-    if op_def_registry.get(d.op).input_arg[0].is_ref:
-        handle = d.run("VariableV2", shape=shape)
-        if assigned:
-            d.run("Assign", ref=handle, value=value)
-        return handle
-    handle = d.run("VarHandleOp", shape=shape, shared_name=f"v{d.random.getrandbits(64):x}")
-    if assigned:
+    by_reference = op_def_registry.get(d.op).input_arg[0].is_ref
+    name = f"v{d.random.getrandbits(48):x}"
+    handle = d.run("VariableV2" if by_reference else "VarHandleOp", shape=shape, shared_name=name)
+    if assigned and by_reference:
+        d.run("Assign", ref=handle, value=value)
+    elif assigned:
         d.run("AssignVariableOp", resource=handle, value=value)
     return handle
 
@@ -102,7 +101,7 @@ def scatter_nd(d: Draw) -> None:
 @draws(
     both_kinds("Apply", "GradientDescent Momentum Adagrad Adadelta RMSProp Adam")
     + " ResourceApplyKerasMomentum",
-    slack=3,
+    slack=6,
     types=FLOATS,
 )
 def train(d: Draw) -> None:

@@ -72,3 +72,21 @@ fn gathers() {
         assert_eq!(run(op("GatherV2"), &[indices, Tensor::scalar(axis as i32)]), expected);
     }
 }
+
+#[test]
+fn concatenations() {
+    for (axis, len) in [(0, 1), (1, 300), (2, 1), (2, 9)] {
+        let resized = |len| std::array::from_fn(|own| if own == axis { len } else { SHAPE[own] });
+        let expected = tabulate(resized(SHAPE[axis] + len), |mut at| {
+            match at[axis].checked_sub(SHAPE[axis]) {
+                None => position(at),
+                Some(within) => {
+                    at[axis] = within;
+                    -position(at)
+                }
+            }
+        });
+        let part = tabulate(resized(len), |at| -position(at));
+        assert_eq!(run(op("ConcatV2"), &[part, Tensor::scalar(axis as i32)]), expected);
+    }
+}

@@ -69,7 +69,20 @@ impl Ledger {
             claimed.len() == real.len() && claimed.iter().zip(real).all(agrees)
         };
         let shape: Vec<i64> = tensor.shape().iter().map(|&size| size as i64).collect();
-        info.shape.dims().is_none_or(|dims| agree(dims, &shape))
+        // A symbolic count of windows goes below zero where none fits.
+        let floored = |&dim: &Dim| {
+            if dim.value().is_none()
+                && self.value(dim).is_some_and(i64::is_negative)
+                && tensor.is_empty()
+            {
+                0_i64.into()
+            } else {
+                dim
+            }
+        };
+        info.shape
+            .dims()
+            .is_none_or(|dims| agree(&Vec::from_iter(dims.iter().map(floored)), &shape))
             && info
                 .values()
                 .is_none_or(|values| tensor.to_i64s().is_ok_and(|real| agree(values, &real)))

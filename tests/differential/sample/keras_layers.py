@@ -102,7 +102,7 @@ def layers(keras: Any) -> Group:
             lambda: [
                 k.UpSampling2D(interpolation="bilinear"),
                 [k.UpSampling2D(), k.Cropping2D(1), k.ZeroPadding2D((1, 2)), k.Rescaling(2, -1)],
-                [k.RandomFlip(), k.RandomRotation(0.1), k.SpatialDropout2D(0.5)],
+                [partial(k.RandomFlip(), training=False), k.SpatialDropout2D(0.5)],
                 [k.AveragePooling2D(3, 2, "same"), k.Permute((3, 1, 2)), k.Flatten()],
             ],
         ),

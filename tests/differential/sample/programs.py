@@ -93,8 +93,9 @@ def audio(sound: Any) -> Any:
 
 def transcription(logits: Any) -> Any:
     lengths = tf.fill(tf.shape(logits)[:1], tf.shape(logits)[1])
-    decoded, scores = tf.nn.ctc_greedy_decoder(tf.transpose(logits, [1, 0, 2]), lengths)
-    return tf.sparse.to_dense(decoded[0]), scores
+    decoders = (tf.nn.ctc_greedy_decoder, tf.nn.ctc_beam_search_decoder)
+    results = [decoder(tf.transpose(logits, [1, 0, 2]), lengths) for decoder in decoders]
+    return [(tf.sparse.to_dense(paths[0]), scores) for paths, scores in results]
 
 
 def algebra(x: Any) -> Any:

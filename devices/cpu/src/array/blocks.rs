@@ -1,12 +1,11 @@
 //! Moving blocks of an image into its batch or depth, and back.
 
 use tenon_abi::{Call, Context, Node, Registrar, Result, Shape, Tensor, bail, ensure};
-use tenon_geometry::{Padding, Window};
+use tenon_geometry::{Axis, Padding, View, Window};
 
 use super::layout::pairs;
 use crate::args::{joined, plain, prepared, vector};
 use crate::copy::{pad, read};
-use crate::view::{Axis, View};
 
 pub fn register(registrar: &mut Registrar) {
     prepared(registrar, "SpaceToDepth", DepthBlock::of, space_to_depth);

@@ -110,7 +110,7 @@ changeable!(f16, bf16, f32, f64 => {
     Add: |a, b| a + b, Sub: |a, b| a - b, Mul: |a, b| a * b, Div: |a, b| a / b, Min: |a, b| if b < a { b } else { a }, Max: |a, b| if b > a { b } else { a }
 });
 changeable!(Complex32, Complex64 => { Add: |a, b| a + b, Sub: |a, b| a - b, Mul: |a, b| a * b, Div: |a, b| a / b });
-changeable!(bool => { Add: |a, b| a | b, Min: |a, b| a & b, Max: |a, b| a | b });
+changeable!(bool => { Add: |a, b| a | b, Sub: |a, b| a ^ b, Min: |a, b| a & b, Max: |a, b| a | b });
 
 fn arithmetic(
     context: Option<&dyn Context>,

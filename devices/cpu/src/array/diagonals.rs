@@ -1,11 +1,11 @@
 //! Diagonals and bands.
 
 use tenon_abi::{Call, Node, Registrar, Result, Shape, Tensor, bail, ensure};
+use tenon_geometry::{Axis, View};
 
 use crate::args::{ints, joined, plain, prepared, require_scalar, scalar_int};
 use crate::copy::{filled, read, write, zeros};
 use crate::strided::copy;
-use crate::view::{Axis, View};
 
 pub fn register(registrar: &mut Registrar) {
     plain(registrar, "Diag", diag);

@@ -3,13 +3,12 @@
 use tenon_abi::{
     Call, Complex32, Complex64, DType, Registrar, Result, Shape, Tensor, bf16, ensure, f16,
 };
-use tenon_geometry::axis;
+use tenon_geometry::{View, axis};
 
 use super::change::{Change, change_blocks};
 use crate::args::{joined, plain, prepared, require_scalar, scalar_int, shape_of, size, vector};
 use crate::copy::{broadcast_to, filled, read, zeros};
 use crate::lists::zeros_like;
-use crate::view::View;
 
 pub fn register(registrar: &mut Registrar) {
     plain(registrar, "Fill", |call| {
@@ -44,6 +43,7 @@ pub fn register(registrar: &mut Registrar) {
     );
     plain(registrar, "BroadcastTo", |call| {
         let [x, shape] = call.take_inputs()?;
+        vector("the shape", &shape)?;
         call.set_output(0, broadcast_to(&**call, &x, &shape_of(&shape)?)?)
     });
     plain(registrar, "Tile", tile);

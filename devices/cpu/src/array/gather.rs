@@ -205,10 +205,35 @@ pub fn rows(data: &Tensor, indices: &Tensor) -> Result<Tensor> {
 fn dynamic_partition(call: &mut Call) -> Result<()> {
     let [data, partitions] = call.take_inputs()?;
     let data = rows(&data, &partitions)?;
-    let mut members = vec![Vec::new(); call.output_count()];
-    for (row, partition) in positions(&partitions, members.len())?.into_iter().enumerate() {
-        members[partition].push(row);
+    let mut counts = vec![0; call.output_count()];
+    for &partition in partitions.as_slice::<i32>()? {
+        let Some(count) = counts.get_mut(partition as usize) else {
+            bail!(InvalidArgument, "partition {partition} is not in [0, {})", counts.len());
+        };
+        *count += 1;
     }
-    let mut members = members.iter().enumerate();
-    members.try_for_each(|(output, rows)| call.set_output(output, take(&**call, &data, 0, rows)?))
+    let allocate = |count| call.allocate(data.dtype(), &resized(data.shape(), 0, count));
+    let mut parts: Vec<Tensor> = counts.into_iter().map(allocate).collect::<Result<_>>()?;
+    if !data.is_empty() {
+        for_cells!(data.dtype(), deal_cells)(&mut parts, &data, partitions.as_slice()?)?;
+    }
+    parts.into_iter().enumerate().try_for_each(|(output, part)| call.set_output(output, part))
+}
+
+fn deal_cells<C: Cell>(parts: &mut [Tensor], data: &Tensor, partitions: &[i32]) -> Result<()> {
+    let mut rooms: Vec<_> =
+        parts.iter_mut().map(|part| Ok(C::of_mut(part)?.iter_mut())).collect::<Result<_>>()?;
+    let (data, partitions) = (C::of(data)?, partitions.iter().map(|&partition| partition as usize));
+    match data.len() / partitions.len() {
+        1 => data.iter().zip(partitions).for_each(|(value, partition)| {
+            rooms[partition].next().into_iter().for_each(|cell| cell.clone_from(value))
+        }),
+        len => data.chunks_exact(len).zip(partitions).for_each(|(row, partition)| {
+            let (cells, rest) =
+                std::mem::take(&mut rooms[partition]).into_slice().split_at_mut(len);
+            cells.clone_from_slice(row);
+            rooms[partition] = rest.iter_mut();
+        }),
+    }
+    Ok(())
 }

@@ -1,11 +1,10 @@
 //! Joining tensors along an axis, and taking them apart.
 
 use tenon_abi::{Call, PartialShape, Registrar, Result, Shape, Tensor, ensure};
-use tenon_geometry::axis;
+use tenon_geometry::{View, axis};
 
 use crate::args::{int_tensor, ints, plain, prepared, scalar_int, single_int, size, vector};
 use crate::copy::{concat, narrow, read, stack};
-use crate::view::View;
 
 pub fn register(registrar: &mut Registrar) {
     plain(registrar, "Concat", |call| {

@@ -4,13 +4,12 @@ use tenon_abi::{
     Call, Complex32, Complex64, Context, DType, Node, Registrar, Result, Shape, Tensor, bail,
     ensure,
 };
-use tenon_geometry::axis;
+use tenon_geometry::{View, axis};
 
 use super::change::{Change, change_all};
 use crate::args::{int_tensor, ints, plain, prepared, require_scalar, resized, size, vector};
 use crate::copy::{self, concat, narrow, read, write};
 use crate::strided::copy;
-use crate::view::View;
 
 pub fn register(registrar: &mut Registrar) {
     plain(registrar, "Transpose", |call| {

@@ -11,14 +11,14 @@ pub fn register(registrar: &mut Registrar) {
     plain(registrar, "Select", |call| {
         let [mut condition, then, otherwise] = call.take_inputs()?;
         let shape = Shape::from(then.shape());
-        if condition.rank() == 0 {
-            return call.set_output(0, if *condition.item()? { then } else { otherwise });
-        }
         ensure!(
             *shape == *otherwise.shape(),
             "the shapes {shape:?} and {:?} differ",
             otherwise.shape()
         );
+        if condition.rank() == 0 {
+            return call.set_output(0, if *condition.item()? { then } else { otherwise });
+        }
         let by_row = condition.rank() == 1 && shape.starts_with(condition.shape());
         let fits = by_row || *shape == *condition.shape();
         ensure!(fits, "a condition of shape {:?} cannot choose in {shape:?}", condition.shape());

@@ -1,12 +1,11 @@
 //! `Einsum`, as sums, transposes and one batch of matrix products.
 
 use tenon_abi::{Registrar, Result, Shape, Tensor, ensure};
-use tenon_geometry::{Equation, Label};
+use tenon_geometry::{Axis, Equation, Label, View};
 
 use super::product::product;
 use crate::numeric::{Cx, Gemm, compute, kernels};
 use crate::reduce::sum;
-use crate::view::{Axis, View};
 use crate::{args, copy};
 
 pub fn register(registrar: &mut Registrar) {

@@ -1,13 +1,14 @@
 //! Lists of tensors. A list is a value, which is changed in place when nothing else holds it.
 
-use tenon_abi::{CPU, KernelDef, 
-    Call, DType, Dim, Node, Object, PartialShape, Registrar, Result, Tensor, bail, ensure,
+use tenon_abi::{
+    CPU, Call, DType, Dim, KernelDef, Node, Object, PartialShape, Registrar, Result, Tensor, bail,
+    ensure,
 };
 
 use super::elements::{
     definite, merge, partial_shape, resize, scattered, set_joined, set_stacked, split, unstack,
 };
-use crate::args::{int_tensor, ints, joined, plain, prepared, scalar_int, single_int, size};
+use crate::args::{int_tensor, ints, joined, plain, prepared, scalar_int, size};
 use crate::array::change::{Change, change_all};
 use crate::copy::zeros;
 
@@ -54,8 +55,8 @@ pub fn register(registrar: &mut Registrar) {
     prepared(registrar, "TensorListStack", counted, stack);
     prepared(registrar, "TensorListElementShape", |node| node.attr("shape_type"), element_shape);
     let of_lists = KernelDef::new("AddN", CPU).types("T", &[DType::VARIANT]).rank(1);
-registrar.function_kernel(of_lists, add);
-plain(registrar, "TensorListLength", |call| {
+    registrar.function_kernel(of_lists, add);
+    plain(registrar, "TensorListLength", |call| {
         let [list] = call.take_inputs()?;
         let len = list.item::<Object>()?.get::<List>()?.items.len();
         call.set_output(0, int_tensor(call, DType::I32, &[], [len as i64])?)
@@ -188,6 +189,7 @@ fn scatter(call: &mut Call, &dtype: &DType) -> Result<()> {
         }
         list.put(position, item)?;
     }
+    list.admit(&x.shape()[1..])?;
     list.set_as_output(call)
 }
 
@@ -220,7 +222,7 @@ fn pop_back(call: &mut Call, &dtype: &DType) -> Result<()> {
 
 fn set_item(call: &mut Call, &(dtype, grows): &(DType, bool)) -> Result<()> {
     let [mut handle, index, item] = call.take_inputs()?;
-    let (list, index) = (List::of_mut(&mut handle, dtype)?, single_int("the index", &index)?);
+    let (list, index) = (List::of_mut(&mut handle, dtype)?, scalar_int("the index", &index)?);
     list.put(if grows { size("the index", index)? } else { list.position(index)? }, item)?;
     call.set_output(0, handle)
 }
@@ -228,7 +230,7 @@ fn set_item(call: &mut Call, &(dtype, grows): &(DType, bool)) -> Result<()> {
 fn get_item(call: &mut Call, &dtype: &DType) -> Result<()> {
     let [handle, index, shape] = call.take_inputs()?;
     let list = List::of(&handle, dtype)?;
-    call.set_output(0, list.item(call, list.position(single_int("the index", &index)?)?, &shape)?)
+    call.set_output(0, list.item(call, list.position(scalar_int("the index", &index)?)?, &shape)?)
 }
 
 fn gather(call: &mut Call, &dtype: &DType) -> Result<()> {

@@ -29,7 +29,8 @@ pub fn register(registrar: &mut Registrar) {
         registrar.kernel(def, move |node| {
             let flag = node.attr("use_nesterov").or_else(|_| node.attr("update_slots"));
             let flag = flag.unwrap_or(false);
-            let apply = if node.attr::<DType>("T")? == DType::F64 { apply::<f64> } else { apply::<f32> };
+            let apply =
+                if node.attr::<DType>("T")? == DType::F64 { apply::<f64> } else { apply::<f32> };
             Ok(move |call: &mut Call| {
                 let inputs = call.take_rest();
                 apply(&Step { call, inputs }, rule, flag)?;
@@ -57,7 +58,9 @@ impl Step<'_> {
     fn value(&self, input: usize) -> Result<Tensor> {
         let (context, given) = (&**self.call, &self.inputs[input]);
         match given.dtype() {
-            DType::RESOURCE => cast(context, &read(context, given, self.dtype())?, wide(self.dtype())),
+            DType::RESOURCE => {
+                cast(context, &read(context, given, self.dtype())?, wide(self.dtype()))
+            }
             dtype => cast(context, given, wide(dtype)),
         }
     }
@@ -71,7 +74,9 @@ impl Step<'_> {
             ensure!(ours == theirs, "a gradient of shape {theirs:?} does not fit {ours:?}");
         }
         let mut scalars = [T::default(); N];
-        for (scalar, input) in scalars.iter_mut().zip((variables..).filter(|&input| input != gradient)) {
+        for (scalar, input) in
+            scalars.iter_mut().zip((variables..).filter(|&input| input != gradient))
+        {
             require_scalar("a hyperparameter", &self.inputs[input])?;
             *scalar = *self.value(input)?.item()?;
         }
@@ -79,12 +84,18 @@ impl Step<'_> {
     }
 
     /// Replaces each element of a variable by a function of it and of the elements of `others`.
-    fn set<T: Element + Copy, const N: usize>(&self, variable: usize, others: [usize; N], new: impl Fn(T, [T; N]) -> T + Sync) -> Result<()> {
+    fn set<T: Element + Copy, const N: usize>(
+        &self,
+        variable: usize,
+        others: [usize; N],
+        new: impl Fn(T, [T; N]) -> T + Sync,
+    ) -> Result<()> {
         self.run(variable, &others, &|own: &mut [T], others| {
             vectorised(
                 #[inline(always)]
                 || {
-                    let others: [&[T]; N] = std::array::from_fn(|input| &others[input][..own.len()]);
+                    let others: [&[T]; N] =
+                        std::array::from_fn(|input| &others[input][..own.len()]);
                     for (index, own) in own.iter_mut().enumerate() {
                         *own = new(*own, std::array::from_fn(|input| others[input][index]));
                     }
@@ -94,7 +105,8 @@ impl Step<'_> {
     }
 
     fn run<T: Element>(&self, variable: usize, others: &[usize], pass: &Pass<T>) -> Result<()> {
-        let values: Vec<Tensor> = others.iter().map(|&input| self.value(input)).collect::<Result<_>>()?;
+        let values: Vec<Tensor> =
+            others.iter().map(|&input| self.value(input)).collect::<Result<_>>()?;
         let slices: Vec<&[T]> = values.iter().map(Tensor::as_slice).collect::<Result<_>>()?;
         let context = &**self.call;
         let change = |own: &mut Tensor| {
@@ -129,7 +141,8 @@ fn apply<T: Element + Float>(step: &Step, rule: Rule, flag: bool) -> Result<()> 
         Rule::Momentum | Rule::KerasMomentum => {
             let [rate, momentum]: [T; 2] = step.scalars(3)?;
             // Keras keeps the rate inside the velocity.
-            let (inner, outer) = if matches!(rule, Rule::Momentum) { (one, -rate) } else { (-rate, one) };
+            let (inner, outer) =
+                if matches!(rule, Rule::Momentum) { (one, -rate) } else { (-rate, one) };
             step.set(1, [3], move |velocity: T, [g]| velocity * momentum + inner * g)?;
             step.set(0, [1, 3], move |weight: T, [velocity, g]| {
                 weight + outer * if flag { velocity * momentum + inner * g } else { velocity }
@@ -145,15 +158,23 @@ fn apply<T: Element + Float>(step: &Step, rule: Rule, flag: bool) -> Result<()> 
         Rule::Adadelta => {
             let [rate, rho, epsilon]: [T; 3] = step.scalars(6)?;
             let decayed = move |mean: T, value: T| mean * rho + value * value * (one - rho);
-            let delta = move |squares: T, deltas: T, g: T| (deltas + epsilon).sqrt() / (squares + epsilon).sqrt() * g;
+            let delta = move |squares: T, deltas: T, g: T| {
+                (deltas + epsilon).sqrt() / (squares + epsilon).sqrt() * g
+            };
             step.set(1, [6], move |squares, [g]| decayed(squares, g))?;
-            step.set(0, [1, 2, 6], move |weight: T, [squares, deltas, g]| weight - rate * delta(squares, deltas, g))?;
-            step.set(2, [1, 6], move |deltas, [squares, g]| decayed(deltas, delta(squares, deltas, g)))
+            step.set(0, [1, 2, 6], move |weight: T, [squares, deltas, g]| {
+                weight - rate * delta(squares, deltas, g)
+            })?;
+            step.set(2, [1, 6], move |deltas, [squares, g]| {
+                decayed(deltas, delta(squares, deltas, g))
+            })
         }
         Rule::RMSProp => {
             let [rate, rho, momentum, epsilon]: [T; 4] = step.scalars(7)?;
             step.set(1, [7], move |squares: T, [g]| squares + (g * g - squares) * (one - rho))?;
-            step.set(2, [1, 7], move |velocity: T, [squares, g]| velocity * momentum + rate * g / (squares + epsilon).sqrt())?;
+            step.set(2, [1, 7], move |velocity: T, [squares, g]| {
+                velocity * momentum + rate * g / (squares + epsilon).sqrt()
+            })?;
             step.set(0, [2], |weight: T, [velocity]| weight - velocity)
         }
         Rule::Adam => {

@@ -1,12 +1,12 @@
 //! Moving blocks of an image into its batch or depth, and back.
 
-use tenon_abi::{Registrar, Dim, DimOp, Infer, PartialShape, Result, ensure};
+use tenon_abi::{Dim, DimOp, Infer, PartialShape, Registrar, Result, ensure};
 use tenon_geometry::Window;
 
 use super::layout::padded;
+use crate::define::define;
 use crate::dims::{product, ranked, window_count};
 use crate::rules::{elements, known};
-use crate::define::define;
 
 const BLOCK: &str = "T: type; Tblock_shape: {int32, int64} = int32";
 const DEPTH: &str =

@@ -2,9 +2,8 @@
 
 use tenon_abi::Registrar;
 
-use crate::define::{define, unchanged};
 use crate::define::FLOAT;
-
+use crate::define::{define, unchanged};
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, super::gradient::of;

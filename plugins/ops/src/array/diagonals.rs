@@ -1,11 +1,11 @@
 //! Diagonals and bands.
 
-use tenon_abi::{Registrar, Dim, Infer, Result, ensure};
+use tenon_abi::{Dim, Infer, Registrar, Result, ensure};
 
-use crate::dims::{merge_all, scalar};
-use crate::rules::{known};
-use crate::define::{define, unchanged};
 use super::ANY;
+use crate::define::{define, unchanged};
+use crate::dims::{merge_all, scalar};
+use crate::rules::known;
 
 const NUMBERS: &str = "T: {bfloat16, half, float, double, int32, int64, complex64, complex128}";
 const ALIGN: &str =

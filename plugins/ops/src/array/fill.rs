@@ -1,12 +1,12 @@
 //! Ops that make a tensor by repeating elements.
 
-use tenon_abi::{Registrar, Dim, DimOp, Infer, Result, ensure};
+use tenon_abi::{Dim, DimOp, Infer, Registrar, Result, ensure};
 use tenon_geometry::axis;
 
+use super::ANY;
+use crate::define::define;
 use crate::dims::{merge, scalar, spelled};
 use crate::rules::{elements, known, set_values};
-use crate::define::define;
-use super::ANY;
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, super::gradient::of;

@@ -1,13 +1,13 @@
 //! Reading and writing elements by index.
 
-use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result, ensure};
+use tenon_abi::{Dim, Infer, PartialShape, Registrar, Result, ensure};
 use tenon_geometry::gather_axes;
 
-use crate::dims::{broadcast, merge_all, spelled};
-use crate::rules::{common, integer, known, set_values};
-use crate::define::{define, unchanged};
 use super::ANY;
+use crate::define::{define, unchanged};
+use crate::dims::{broadcast, merge_all, spelled};
 use crate::rules::set_all;
+use crate::rules::{integer, known, set_values};
 
 pub const INDICES: &str = "Tindices: {int32, int64}";
 const SHORT_INDICES: &str = "Tindices: {int16, int32, int64}";
@@ -84,10 +84,6 @@ fn stitch(op: &mut Infer) -> Result<Vec<Dim>> {
 }
 
 fn select(op: &mut Infer) -> Result<Vec<Dim>> {
-    // A scalar condition picks either input, whatever the other's shape.
-    if op.dims(0).is_none_or(<[Dim]>::is_empty) {
-        return known(common(known(op.dims(1))?, known(op.dims(2))?));
-    }
     match (op.dims(1), op.dims(2)) {
         (Some(then), Some(otherwise)) => merge_all(then, otherwise),
         (then, otherwise) => Ok(known(then.or(otherwise))?.to_vec()),

@@ -19,10 +19,14 @@ pub fn of(g: &Gradient) -> Gradients {
     match op {
         "StopGradient" | "ZerosLike" | "OnesLike" | "OneHot" | "Empty" | "Bitcast" => none(g),
         "PreventGradient" => {
-            bail!(FailedPrecondition, "a gradient is forbidden here: {}", g.attr::<String>("message")?)
+            bail!(
+                FailedPrecondition,
+                "a gradient is forbidden here: {}",
+                g.attr::<String>("message")?
+            )
         }
-        "IdentityN" | "Snapshot" | "DeepCopy" | "GuaranteeConst" | "XlaSharding" | "EnsureShape"
-        | "CheckNumerics" | "CheckNumericsV2" | "Print" => to(incoming(g)),
+        "IdentityN" | "Snapshot" | "DeepCopy" | "GuaranteeConst" | "XlaSharding"
+        | "EnsureShape" | "CheckNumerics" | "CheckNumericsV2" | "Print" => to(incoming(g)),
         "Reshape" | "Squeeze" | "ExpandDims" => to([dy.zip("Reshape", g.shape(0))]),
         "Fill" => skipping(1, [total(g, dy).zip("Reshape", g.shape(1))]),
         "BroadcastTo" => to([dy.summed_to(g.shape(0))]),
@@ -61,7 +65,8 @@ pub fn of(g: &Gradient) -> Gradients {
             to([dy.zip("Pad", pairs(before, g.shape(0) - size - before))])
         }
         "StridedSlice" => {
-            let [shape, begin, end, strides] = [g.shape(0), g.x(1), g.x(2), g.x(3)].map(|term| term.cast(DType::I64));
+            let [shape, begin, end, strides] =
+                [g.shape(0), g.x(1), g.x(2), g.x(3)].map(|term| term.cast(DType::I64));
             to([shape.like("StridedSliceGrad", &[begin, end, strides, dy], &MASKS)])
         }
         "StridedSliceGrad" => skipping(4, [dy.like("StridedSlice", &others()[..3], &MASKS)]),
@@ -169,14 +174,20 @@ fn rejoin<'g>(g: &'g Gradient, axis: usize) -> Term<'g> {
 }
 
 /// Adds each slice of a gather's gradient to the slice that it came from, in a tensor of `shape`.
-pub fn ungather<'g>(g: &'g Gradient, shape: Term<'g>, known_axis: Option<i64>, axis: Term<'g>) -> Term<'g> {
+pub fn ungather<'g>(
+    g: &'g Gradient,
+    shape: Term<'g>,
+    known_axis: Option<i64>,
+    axis: Term<'g>,
+) -> Term<'g> {
     let sum = |ids, count| g.dy(0).with("UnsortedSegmentSum", &[ids, count], &[]);
     if known_axis == Some(0) {
         return sum(g.x(1), shape.zip("Gather", g.int(0)));
     }
     // Gathering the slices' own numbers tells where each came from, whatever the axis and batch.
     let axis = axis.zip("FloorMod", shape.map("Size"));
-    let (slices, count) = numbered(g, shape.with("Slice", &[g.ints(&[0]), axis + g.ints(&[1])], &[]));
+    let (slices, count) =
+        numbered(g, shape.with("Slice", &[g.ints(&[0]), axis + g.ints(&[1])], &[]));
     sum(slices.like("GatherV2", &[g.x(1), axis], &["batch_dims"]), count).zip("Reshape", shape)
 }
 
@@ -189,7 +200,8 @@ pub fn ungather_nd<'g>(g: &'g Gradient, shape: Term<'g>) -> Term<'g> {
 
 fn partition(g: &Gradient) -> Gradients {
     let rows = numbered(g, g.shape(1)).0.like("DynamicPartition", &[g.x(1)], &["num_partitions"]);
-    let inputs = Vec::from_iter((1..g.output_count()).map(|part| rows.sibling(part)).chain(incoming(g)));
+    let inputs =
+        Vec::from_iter((1..g.output_count()).map(|part| rows.sibling(part)).chain(incoming(g)));
     to([rows.with("DynamicStitch", &inputs, &[]).zip("Reshape", g.shape(0))])
 }
 
@@ -205,6 +217,9 @@ fn diagonals(g: &Gradient) -> Gradients {
             let zeros = g.x(0).map("ZerosLike");
             to([zeros.like(&format!("MatrixSetDiagV{version}"), &[dy, k], &["align"])])
         }
-        _ => to([band("MatrixSetDiag", &[g.x(1).map("ZerosLike"), k]), band("MatrixDiagPart", &[k, zero])]),
+        _ => to([
+            band("MatrixSetDiag", &[g.x(1).map("ZerosLike"), k]),
+            band("MatrixDiagPart", &[k, zero]),
+        ]),
     }
 }

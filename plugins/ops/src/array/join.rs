@@ -1,12 +1,12 @@
 //! Joining tensors along an axis, and taking them apart.
 
-use tenon_abi::{Registrar, Dim, DimOp, Infer, PartialShape, Result, TensorInfo, ensure};
+use tenon_abi::{Dim, DimOp, Infer, PartialShape, Registrar, Result, TensorInfo, ensure};
 use tenon_geometry::axis;
 
-use crate::dims::{merge, merge_all};
-use crate::rules::{elements, integer, known, set_values};
 use crate::define::define;
+use crate::dims::{merge, merge_all};
 use crate::rules::set_all;
+use crate::rules::{elements, integer, known, set_values};
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, super::gradient::of;
@@ -99,7 +99,7 @@ fn split_v(op: &mut Infer) -> Result<()> {
         *size = match given.value() {
             Some(-1) => rest,
             // A symbol might be the one -1.
-            None if open == 0 => Dim::UNKNOWN,
+            None if open == 0 && !op.is_size(given) => Dim::UNKNOWN,
             _ => given,
         };
         ensure!(size.value().is_none_or(|size| size >= 0), "a size is negative");

@@ -1,11 +1,11 @@
 //! Transposing, reversing, rolling and padding.
 
-use tenon_abi::{Registrar, Dim, DimOp, Infer, PartialShape, Result, ensure};
+use tenon_abi::{Dim, DimOp, Infer, PartialShape, Registrar, Result, ensure};
 use tenon_geometry::axis;
 
+use crate::define::{define, unchanged};
 use crate::dims::spelled;
 use crate::rules::{elements, known};
-use crate::define::{define, unchanged};
 
 const PADDINGS: &str = "T: type; Tpaddings: {int32, int64} = int32";
 const MIRROR: &str = "mode: {'REFLECT', 'SYMMETRIC'}";

@@ -1,12 +1,12 @@
 //! Ops that look for elements, so that the size of a result depends on the values.
 
-use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result};
+use tenon_abi::{Dim, Infer, PartialShape, Registrar, Result};
 use tenon_geometry::axis;
 
-use crate::dims::product;
-use crate::rules::{integer, known};
 use crate::define::define;
+use crate::dims::product;
 use crate::rules::vectors;
+use crate::rules::{integer, known};
 
 const INDEXED: &str = "T: type; out_idx: {int32, int64} = int32";
 const ALONG_AXIS: &str = "T: type; Taxis: {int32, int64} = int64; out_idx: {int32, int64} = int32";

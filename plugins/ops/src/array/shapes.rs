@@ -1,13 +1,13 @@
 //! Ops that read a shape, or change it and leave the elements where they are.
 
-use tenon_abi::{Registrar, DType, Dim, DimOp, Infer, PartialShape, Result, ensure};
+use tenon_abi::{DType, Dim, DimOp, Infer, PartialShape, Registrar, Result, ensure};
 use tenon_geometry::axis;
 
-use crate::dims::{broadcast, merge, merge_all, product, spelled};
-use crate::rules::{integer, known, set_values};
-use crate::define::define;
 use super::ANY;
+use crate::define::define;
+use crate::dims::{broadcast, merge, merge_all, product, spelled};
 use crate::rules::vectors;
+use crate::rules::{integer, known, set_values};
 
 const OUT_TYPE: &str = "out_type: {int32, int64} = int32";
 
@@ -89,13 +89,11 @@ fn reshape(op: &mut Infer) -> Result<()> {
         return regroup(op, dims);
     }
 
-    // A symbol might be -1, unless it is a dimension of the input or the counts agree as they are.
+    // A symbol might be -1, unless it is some dimension or the counts agree as they are.
     let asked = product(op, &dims);
     merge(asked, count)?;
     if count == Dim::UNKNOWN || asked != count {
-        let doubtful = |dim: Dim| {
-            dim.value().is_none() && (dim == Dim::UNKNOWN || !input.unwrap_or(&[]).contains(&dim))
-        };
+        let doubtful = |dim: Dim| !op.is_size(dim);
         let doubts: Vec<usize> = (0..dims.len()).filter(|&index| doubtful(dims[index])).collect();
         match doubts[..] {
             [only] => dims[only] = quotient(&dims, only)?,

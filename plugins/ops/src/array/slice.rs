@@ -1,11 +1,11 @@
 //! Slices.
 
-use tenon_abi::{Registrar, Dim, DimOp, Infer, Result, ensure};
+use tenon_abi::{Dim, DimOp, Infer, Registrar, Result, ensure};
 use tenon_geometry::{SliceMasks, Subscript, slice_position, slice_range};
 
+use crate::define::{define, unchanged};
 use crate::dims::spelled;
 use crate::rules::{known, set_values};
-use crate::define::{define, unchanged};
 
 /// The attributes of every strided slice.
 pub const MASKS: &str = "begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; \
@@ -36,8 +36,8 @@ fn slice(op: &mut Infer) -> Result<()> {
     for ((&dim, &begin), &size) in input.iter().zip(&begin).zip(&size) {
         let length = match size.value() {
             Some(-1) => op.combine(DimOp::Sub, dim, begin),
-            // Any other symbol might be -1.
-            None if size != dim => Dim::UNKNOWN,
+            // It might be -1.
+            None if !op.is_size(size) => Dim::UNKNOWN,
             _ => size,
         };
         let [first, count] = [begin, length].map(|dim| dim.value().unwrap_or(0));

@@ -1,11 +1,10 @@
 //! TF1's arrays of tensors, which are resources. The `flow` values only order the ops.
 
-use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result, TensorInfo};
+use tenon_abi::{Dim, Infer, PartialShape, Registrar, Result, TensorInfo};
 
-
-use crate::rules::{known};
-use crate::define::define;
 use super::count;
+use crate::define::define;
+use crate::rules::known;
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, crate::term::missing;

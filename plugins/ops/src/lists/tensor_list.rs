@@ -2,12 +2,12 @@
 //!
 //! What a list [holds](TensorInfo::held) is true of every element, set or not.
 
-use tenon_abi::{Registrar, Dim, Infer, PartialShape, Result, TensorInfo};
+use tenon_abi::{Dim, Infer, PartialShape, Registrar, Result, TensorInfo};
 
-use crate::dims::merge_all;
-use crate::rules::{common, known};
-use crate::define::{define, unchanged};
 use super::count;
+use crate::define::{define, unchanged};
+use crate::dims::merge_all;
+use crate::rules::known;
 
 const ELEMENTS: &str = "element_dtype: type";
 const SHAPED: &str = "element_dtype: type; shape_type: {int32, int64}";
@@ -68,8 +68,6 @@ fn declared(op: &Infer, input: usize) -> Option<Vec<Dim>> {
     Some(sizes.iter().map(|size| size.size().map_or(Dim::UNKNOWN, Dim::from)).collect())
 }
 
-
-
 fn held<'a>(op: &Infer<'a>) -> Option<&'a [Dim]> {
     op.inputs[0].held()?.shape.dims()
 }
@@ -103,4 +101,10 @@ fn stacked(op: &Infer, count: Option<Dim>, element_shape: usize) -> Result<Vec<D
         (held, declared) => known(declared.or(held.map(<[Dim]>::to_vec)))?,
     };
     Ok([vec![count.unwrap_or(Dim::UNKNOWN)], element].concat())
+}
+
+/// What is true of both of two shapes.
+fn common(a: &[Dim], b: &[Dim]) -> Option<Vec<Dim>> {
+    let dims = a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN });
+    (a.len() == b.len()).then(|| dims.collect())
 }
