@@ -32,6 +32,7 @@ LIMITS = re.compile(
             "when concating an empty tensor list",
             "[Cc]oncat.* with (only )?uninitialized tensors",
             "0 was not less than 0",
+            r"Dimensions \[[2-9],1\) of input",
             "zeros_like for unsupported dtype",
         ]
     )

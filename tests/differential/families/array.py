@@ -309,6 +309,8 @@ def diag(d: Draw) -> Arguments:
 def band_part(d: Draw) -> Arguments:
     shape = d.shape(2)
     lower, upper = (d.int(-1, dim) for dim in shape[-2:])
+    if d.spoils:  # TensorFlow's arithmetic overflows on the lowest int64.
+        d.types["Tindex"] = tf.int32
     return {"input": d.values(shape), "num_lower": lower, "num_upper": upper}
 
 
@@ -416,7 +418,9 @@ def select(d: Draw) -> Arguments:
 def unique(d: Draw) -> Arguments:
     shape = d.shape(1, 3) if d.op.endswith("V2") else [d.int(0, 12)]
     axis = {"axis": [d.axis(len(shape))]} if d.op.endswith("V2") else {}
-    return {"x": d.special(shape, 1, 1) if d.dtype.is_floating else d.values(shape, 0, 1)} | axis
+    # TensorFlow hashes the two zeros of a 16-bit float apart, though it holds them equal.
+    special = d.dtype in (tf.float32, tf.float64)
+    return {"x": d.special(shape, 1, 1) if special else d.values(shape, 0, 1)} | axis
 
 
 @draws("ListDiff", slack=0)
