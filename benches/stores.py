@@ -78,9 +78,8 @@ def load(tenon: str, folder: Path, rounds: int) -> None:
     peer = min(results["gcsfs get"])[0]
     for name, rows in results.items():
         taken, requests, at_once = min(rows)
-        print(
-            f"{name:22} {taken:5.2f} s, {taken / peer:4.2f} of gcsfs; {requests} requests, {at_once} at once"
-        )
+        traffic = f"{requests} requests, {at_once} at once"
+        print(f"{name:22} {taken:5.2f} s, {taken / peer:4.2f} of gcsfs; {traffic}")
 
 
 class Shelf:

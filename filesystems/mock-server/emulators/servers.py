@@ -46,7 +46,7 @@ def moto() -> Iterator[int]:
 
 
 def environment(url: str) -> dict[str, str]:
-    """An environment in which every store and metadata server is `url`, with no real credentials."""
+    """Variables that make `url` every store and metadata server, with no real credentials."""
     return {
         "PATH": os.environ["PATH"],
         "STORAGE_EMULATOR_HOST": url,

@@ -50,22 +50,29 @@ impl BlockReader {
         let cached = |index| self.cache.block(&self.download, index, self.extent(index).1);
         let current = window.entry(index).or_insert_with(|| cached(index)).clone();
         for next in (index + 1..end).filter(|_| is_sequential) {
-            window.entry(next).or_insert_with(|| {
-                let block = cached(next);
-                let (download, extent, shared) =
-                    (self.download.clone(), self.extent(next), block.clone());
-                // If this fails, the read that needs the block tries again and tells why.
-                let _ = std::thread::Builder::new()
-                    .spawn(move || drop(fill(&shared, &download, extent)));
-                block
-            });
+            window.entry(next).or_insert_with(|| self.fetch_ahead(next, cached(next)));
         }
         current
     }
 
+    /// Starts to fill `block`. If that fails, the read that needs it tries again and tells why.
+    fn fetch_ahead(&self, index: u64, block: Arc<Block>) -> Arc<Block> {
+        if block.get().is_none() {
+            let (download, shared, (start, len)) =
+                (self.download.clone(), block.clone(), self.extent(index));
+            // Allocators keep freed memory for each thread, so every block comes from this one.
+            let buffer = Buffer::zeroed(len);
+            let fill = move || _ = shared.get_or_try_init(|| fetch(&download, start, buffer?));
+            let _ = std::thread::Builder::new().spawn(fill);
+        }
+        block
+    }
+
     fn read_block(&self, index: u64) -> Result<Buffer> {
         let block = self.advance_to(index);
-        let (bytes, sum) = fill(&block, &self.download, self.extent(index))?;
+        let (start, len) = self.extent(index);
+        let (bytes, sum) =
+            block.get_or_try_init(|| fetch(&self.download, start, Buffer::zeroed(len)?))?;
         let mut state = lock(&self.state);
         let is_news = state.sums.insert(index, (*sum, bytes.len())) != Some((*sum, bytes.len()));
         if is_news && state.sums.len() as u64 == self.block_count() {
@@ -97,23 +104,17 @@ impl BlockReader {
     }
 }
 
-fn fill<'a>(
-    block: &'a Block,
-    download: &Download,
-    (start, len): (u64, usize),
-) -> Result<&'a (Buffer, u32)> {
-    block.get_or_try_init(|| {
-        let mut buffer = Buffer::zeroed(len)?;
-        let bytes = buffer.bytes_mut().unwrap_or_default();
-        let sum = if len as u64 == download.object.size {
-            // An object of one block can be repaired before anyone sees it.
-            download.fetch_all(bytes, None)?;
-            download.object.checksum.map_or(0, |(_, sum)| sum)
-        } else {
-            download.fetch_summed(start, bytes, &|_| ())?
-        };
-        Ok((buffer, sum))
-    })
+/// Fills `buffer` from `start`, and returns it with its checksum.
+fn fetch(download: &Download, start: u64, mut buffer: Buffer) -> Result<(Buffer, u32)> {
+    let bytes = buffer.bytes_mut().unwrap_or_default();
+    let sum = if bytes.len() as u64 == download.object.size {
+        // An object of one block can be repaired before anyone sees it.
+        download.fetch_all(bytes, None)?;
+        download.object.checksum.map_or(0, |(_, sum)| sum)
+    } else {
+        download.fetch_summed(start, bytes, &|_| ())?
+    };
+    Ok((buffer, sum))
 }
 
 impl Reader for BlockReader {
