@@ -26,6 +26,7 @@ LIMITS = re.compile(
             "Only NHWC data_format",
             "Unhandled input dimensions",
             "is not supported yet",
+            "Inconsistent max number of elements .* but found 0",
             "Invalid input first dimension. Found 0",
             "0, 0 not less than 0",
             "If there is only one output.* output size: -1",

@@ -4,6 +4,7 @@ use tenon_abi::{Bytes, Call, DType, Infer, Node, Result, Tensor, ensure};
 use tenon_formats::checkpoint::{self, Reader, Slice, Writer};
 
 use crate::define::{Kernel, Ops, kernel};
+use crate::files::make_folder_of;
 use crate::shapes::{scalars, unknown};
 use crate::tensors::{scalar, string, utf8, vector};
 
@@ -95,7 +96,9 @@ fn save(call: &mut Call) -> Result<Vec<Tensor>> {
     let tensors = call.take_rest();
     let parts = parts(&names, &specs, tensors.len())?;
     let files = call.files();
-    let mut writer = Writer::create(&*files, utf8(prefix.item::<Bytes>()?)?)?;
+    let prefix = utf8(prefix.item::<Bytes>()?)?;
+    make_folder_of(&*files, prefix)?;
+    let mut writer = Writer::create(&*files, prefix)?;
     for ((name, slice), tensor) in parts.into_iter().zip(tensors) {
         match slice {
             Some(slice) => writer.add_slice(name, &slice, tensor)?,
@@ -114,6 +117,7 @@ fn merge(node: &Node) -> Result<Kernel> {
         let parts = parts.iter().map(|part| utf8(part)).collect::<Result<Vec<_>>>()?;
         let prefix = utf8(scalar::<Bytes>(&prefix, "destination_prefix")?)?;
         let files = call.files();
+        make_folder_of(&*files, prefix)?;
         checkpoint::merge(&*files, &parts, prefix, skip_missing)?;
         let old_dirs =
             parts.into_iter().filter_map(folder).filter(|&old| Some(old) != folder(prefix));

@@ -114,16 +114,17 @@ fn prepare(node: &Node) -> Result<Kernel> {
             call.take_rest().first().map_or(Ok(inner.into()), |t| sizes(t, "fft_length"))?;
         ensure!(signal.len() == rank, "fft_length must have {rank} elements, not be {signal:?}");
         let (read, written) = kind.sizes(&signal);
-        let suffices = inner.iter().zip(read.iter()).all(|(&has, &needs)| has == 0 || has >= needs);
+        let shape = [batch, &written].concat();
+        let mut axes = inner.iter().zip(read.iter());
+        let suffices = axes.all(|(&has, &needs)| has >= needs || (has == 0 && shape.contains(&0)));
         ensure!(
             suffices,
             "the input's last dimensions are {inner:?}, but must be at least {read:?}"
         );
-        let shape = [batch, &written].concat();
-        if input.is_empty() || shape.contains(&0) {
-            return Ok(vec![Tensor::zeros(dtype, &shape)?]);
-        }
         let mut output = call.allocate(dtype, &shape)?;
+        if output.is_empty() {
+            return Ok(vec![output]);
+        }
         let transform = {
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
             latest.take_if(|transform| transform.signal != signal);

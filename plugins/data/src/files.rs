@@ -1,7 +1,6 @@
 //! Whole files as strings.
 
-use tenon_abi::{Bytes, Call, Result, Tensor, ensure};
-use tenon_formats::checkpoint::make_folder_of;
+use tenon_abi::{Bytes, Call, FileSystem, Result, Tensor, ensure};
 
 use crate::define::{Ops, kernel};
 use crate::shapes::{scalars, unknown, vectors};
@@ -28,6 +27,16 @@ fn write(call: &mut Call) -> Result<Vec<Tensor>> {
     let (files, name) = (call.files(), utf8(name)?);
     make_folder_of(&*files, name)?;
     files.write(name, contents).map(|()| Vec::new())
+}
+
+/// Makes the folder that the file or checkpoint `prefix` is to be written in, as TensorFlow does.
+pub fn make_folder_of(files: &dyn FileSystem, prefix: &str) -> Result<()> {
+    match prefix.rsplit_once('/') {
+        Some((folder, _)) if !folder.is_empty() && !folder.ends_with('/') => {
+            files.create_dir_all(folder)
+        }
+        _ => Ok(()),
+    }
 }
 
 fn glob(call: &mut Call) -> Result<Vec<Tensor>> {

@@ -13,7 +13,7 @@ mod writer;
 pub use reader::Reader;
 pub use slice::Slice;
 pub(crate) use table::MAGIC as INDEX_MAGIC;
-pub use writer::{Writer, make_folder_of, merge};
+pub use writer::{Writer, merge};
 
 /// A checksum as it is stored: scrambled, so that data which holds checksums sums well itself.
 fn masked(crc: u32) -> u32 {

@@ -23,9 +23,8 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Starts the checkpoint `prefix`, and makes its folder.
+    /// Starts the checkpoint `prefix`, in a folder that exists.
     pub fn create(files: &'a dyn FileSystem, prefix: &str) -> Result<Self> {
-        make_folder_of(files, prefix)?;
         let data = files.create(&data_uri(prefix, 0, 1))?;
         let index = Index { shards: 1, ..Index::default() };
         Ok(Self { files, prefix: prefix.to_owned(), index, data, written: 0 })
@@ -89,16 +88,6 @@ fn encode(tensor: &Tensor) -> Result<(Cow<'_, [u8]>, u32)> {
     Ok((bytes.into(), crc))
 }
 
-/// Makes the folder that the file or checkpoint `prefix` is to be written in, as TensorFlow does.
-pub fn make_folder_of(files: &dyn FileSystem, prefix: &str) -> Result<()> {
-    match prefix.rsplit_once('/') {
-        Some((folder, _)) if !folder.is_empty() && !folder.ends_with('/') => {
-            files.create_dir_all(folder)
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Makes the checkpoints `parts` into the shards of the checkpoint `prefix`, by moving their files.
 /// With `skip_missing`, parts that were never written are left out, unless all are.
 pub fn merge(
@@ -130,7 +119,6 @@ pub fn merge(
             "none of the checkpoints to merge into {prefix} exists"
         ));
     }
-    make_folder_of(files, prefix)?;
     merged.shards = sources.len() as i32;
     for (shard, source) in (0..).zip(&sources) {
         files.rename(source, &data_uri(prefix, shard, merged.shards))?;

@@ -29,12 +29,23 @@ struct Entry {
     value: proto::Bytes,
 }
 
+/// Where in a record a feature is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// In an `Example`, where a feature that holds no list counts as missing.
+    Features,
+    /// In a `SequenceExample`'s context.
+    Context,
+    /// Among a `SequenceExample`'s lists.
+    Lists,
+}
+
 /// One feature across the batch. A plain feature has a row for each example, and a list has one
 /// for each of its steps.
 pub struct Column<'a> {
     pub key: &'a Bytes,
     dtype: DType,
-    is_list: bool,
+    source: Source,
     floats: Vec<f32>,
     integers: Vec<i64>,
     strings: Vec<Bytes>,
@@ -47,12 +58,12 @@ pub struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    pub fn new(key: &'a Bytes, dtype: DType, is_list: bool) -> Self {
+    pub fn new(key: &'a Bytes, dtype: DType, source: Source) -> Self {
         let (floats, integers, strings, present) = Default::default();
         Self {
             key,
             dtype,
-            is_list,
+            source,
             floats,
             integers,
             strings,
@@ -73,14 +84,14 @@ impl<'a> Column<'a> {
     fn add_example(&mut self, encoded: Option<proto::Bytes>) -> Result<()> {
         let mut present = encoded.is_some();
         match encoded {
-            Some(list) if self.is_list => {
+            Some(list) if self.source == Source::Lists => {
                 let steps = FeatureList::decode(list).map_err(malformed)?.feature;
                 steps.into_iter().try_for_each(|step| self.add_row(step.kind))?;
             }
-            None if self.is_list => {}
+            None if self.source == Source::Lists => {}
             _ => {
                 let kind = Feature::decode(encoded.unwrap_or_default()).map_err(malformed)?.kind;
-                present = kind.is_some();
+                present &= kind.is_some() || self.source == Source::Context;
                 self.add_row(kind)?;
             }
         }
@@ -129,7 +140,9 @@ pub fn fill(columns: &mut [Column], batch: &[Bytes]) -> Result<()> {
     let mut slots: [foldhash::HashMap<&[u8], usize>; 2] = Default::default();
     let mut owners = Vec::new();
     for (index, column) in columns.iter().enumerate() {
-        owners.push(*slots[usize::from(column.is_list)].entry(column.key).or_insert(index));
+        owners.push(
+            *slots[usize::from(column.source == Source::Lists)].entry(column.key).or_insert(index),
+        );
     }
     let mut found = vec![None; columns.len()];
     for (example, serialized) in batch.iter().enumerate() {

@@ -10,6 +10,7 @@ use std::ops::Range;
 use tenon_abi::{Bytes, Node, Result, Tensor, ensure};
 
 use crate::define::{Kernel, Ops, kernel};
+use crate::tensors::dims;
 use schema::Schema;
 
 const TYPES: &str = "list({float, int64, string}) >= 0";
@@ -112,13 +113,16 @@ struct Layout {
     /// The ranks that `serialized` may have.
     ranks: Range<usize>,
     key_inputs: Range<usize>,
+    key_rank: usize,
     first_default: usize,
+    /// The input that names the examples, for messages.
+    names_input: Option<usize>,
     /// The input that says which dense lists may be missing, by key or by a flag for each.
     optional_input: Option<usize>,
 }
 
 impl Layout {
-    fn of(op: &str, keys: usize) -> Self {
+    fn of(op: &str, keys: usize, defaults: usize) -> Self {
         let (ranks, key_inputs, optional_input) = match op {
             "ParseExample" => (1..2, 2..2 + keys, None),
             "ParseExampleV2" => (0..2, 2..5, None),
@@ -128,7 +132,13 @@ impl Layout {
             _ => (0..1, 2..2 + keys, Some(1)),
         };
         let first_default = key_inputs.end.max(optional_input.map_or(0, |input| input + 1));
-        Self { ranks, key_inputs, first_default, optional_input }
+        let names_input = match op {
+            "ParseSingleExample" => None,
+            "ParseSingleSequenceExample" => Some(first_default + defaults),
+            _ => Some(1),
+        };
+        let key_rank = usize::from(op.ends_with("V2"));
+        Self { ranks, key_inputs, key_rank, first_default, names_input, optional_input }
     }
 }
 
@@ -145,18 +155,24 @@ fn prepare(node: &Node) -> Result<Kernel> {
     let fixed_keys: Vec<Bytes> = KEY_ATTRS.into_iter().flat_map(strings).collect();
     let fixed_optional = Tensor::vector(&strings("feature_list_dense_missing_assumed_empty"));
     let schema = Schema::of(node)?;
-    let layout = Layout::of(node.op(), schema.len());
+    let layout = Layout::of(node.op(), schema.len(), schema.defaults());
     kernel(move |call| {
         let inputs = &*call.take_rest();
         let (serialized, ranks) = (&inputs[0], &layout.ranks);
-        let wanted = ["a scalar", "a vector"][ranks.clone()].join(" or ");
+
         ensure!(
             ranks.contains(&serialized.rank()),
-            "serialized must be {wanted}, not {:?}",
+            "serialized must be {}, not {:?}",
+            ["a scalar", "a vector"][ranks.clone()].join(" or "),
             serialized.shape()
         );
         let mut keys: Vec<&Bytes> = fixed_keys.iter().collect();
         for input in inputs.get(layout.key_inputs.clone()).unwrap_or_default() {
+            ensure!(
+                input.rank() == layout.key_rank,
+                "keys cannot have the shape {:?}",
+                input.shape()
+            );
             keys.extend(input.as_slice::<Bytes>()?);
         }
         ensure!(
@@ -166,6 +182,16 @@ fn prepare(node: &Node) -> Result<Kernel> {
             schema.len()
         );
         let optional = layout.optional_input.map_or(&fixed_optional, |input| &inputs[input]);
+        dims::<1>(optional, "feature_list_dense_missing_assumed_empty")?;
+        if let Some(names) = layout.names_input.map(|input| &inputs[input]) {
+            let fit =
+                names.shape() == serialized.shape() || (names.shape() == [0] && ranks.contains(&1));
+            ensure!(
+                fit,
+                "there must be no names, or one for each example, not {:?}",
+                names.shape()
+            );
+        }
         let defaults = inputs.get(layout.first_default..).unwrap_or_default();
         schema.parse(serialized, &keys, defaults, optional)
     })

@@ -4,7 +4,7 @@ use tenon_abi::{
     Bytes, DType, Dim, Infer, Node, PartialShape, Result, Shape, Tensor, bail, ensure,
 };
 
-use super::columns::{self, Column, about};
+use super::columns::{self, Column, Source, about};
 use crate::moves::{self, Mover};
 use crate::shapes::ANY;
 use crate::sparse::{longest, positions_in_rows};
@@ -12,6 +12,7 @@ use crate::tensors::{collect, index_vector, quoted, rows};
 
 pub struct Schema {
     features: Group,
+    source: Source,
     lists: Group,
     /// Whether the lengths of dense lists are among the outputs.
     has_lengths: bool,
@@ -81,7 +82,9 @@ impl Group {
 
 impl Schema {
     pub fn of(node: &Node) -> Result<Self> {
-        let features = if node.op().contains("Sequence") {
+        let source =
+            if node.op().contains("Sequence") { Source::Context } else { Source::Features };
+        let features = if source == Source::Context {
             Group::of(node, "context_", "Tcontext_dense", &["Ncontext_sparse"])?
         } else {
             Group::of(node, "", "Tdense", &["Nsparse", "num_sparse"])?
@@ -92,21 +95,28 @@ impl Schema {
             "feature_list_dense_types",
             &["Nfeature_list_sparse"],
         )?;
-        let count = node.attr("Nfeature_list_dense").unwrap_or(0_usize);
-        ensure!(
-            count == lists.dense.len(),
-            "Nfeature_list_dense is {count}, not {}",
-            lists.dense.len()
-        );
+        for (name, group) in
+            [("Ndense", &features), ("Ncontext_dense", &features), ("Nfeature_list_dense", &lists)]
+        {
+            let len = group.dense.len();
+            ensure!(
+                node.attr(name).unwrap_or(len) == len,
+                "{name} must be {len}, as many as the types"
+            );
+        }
         ensure!(
             lists.dense.iter().all(|dense| !dense.repeats),
             "a dense list's shape must be known"
         );
-        Ok(Self { features, lists, has_lengths: !node.op().contains("Single") })
+        Ok(Self { features, source, lists, has_lengths: !node.op().contains("Single") })
     }
 
     pub fn len(&self) -> usize {
         self.features.dtypes().chain(self.lists.dtypes()).count()
+    }
+
+    pub fn defaults(&self) -> usize {
+        self.features.dense.len()
     }
 
     /// `optional` holds the keys of the dense lists that may be missing, or a flag for each.
@@ -120,16 +130,16 @@ impl Schema {
         let kinds = self
             .features
             .dtypes()
-            .map(|t| (t, false))
-            .chain(self.lists.dtypes().map(|t| (t, true)));
+            .map(|t| (t, self.source))
+            .chain(self.lists.dtypes().map(|t| (t, Source::Lists)));
         let mut columns: Vec<_> =
-            kinds.zip(keys).map(|((t, is_list), key)| Column::new(key, t, is_list)).collect();
+            kinds.zip(keys).map(|((t, source), key)| Column::new(key, t, source)).collect();
         columns::fill(&mut columns, serialized.as_slice()?)?;
         let (batch, mut outputs) = (serialized.shape(), Vec::new());
         let mut columns = columns.into_iter();
 
         outputs.extend(sparse(columns.by_ref().take(self.features.sparse.len()), batch, false)?);
-        ensure!(defaults.len() >= self.features.dense.len(), "each dense feature needs a default");
+
         for ((dense, default), column) in self.features.dense.iter().zip(defaults).zip(&mut columns)
         {
             outputs.push(dense_feature(column, dense, default, batch)?);

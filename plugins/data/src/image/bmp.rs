@@ -18,8 +18,9 @@ pub fn decode(file: &[u8], channels: Option<usize>) -> Result<Tensor> {
         "a BMP must be uncompressed, with 8, 24 or 32 bits a pixel"
     );
     let (own, width, rows) = (bits as usize / 8, width as usize, height.unsigned_abs() as usize);
+    ensure!(channels != Some(1), "channels must be 0, 3 or 4 for a BMP");
     let channels = channels.unwrap_or(own);
-    ensure!(channels >= own.min(3), "a BMP in color cannot be read with {channels} channel");
+
     check_size(&[rows, width, channels])?;
     let stride = (width * own).next_multiple_of(4);
     let stored =

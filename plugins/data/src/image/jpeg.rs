@@ -1,12 +1,14 @@
 //! JPEG, with libjpeg-turbo's arithmetic, so that a model sees the pixels that it was trained on.
 
+use std::ops::Range;
+
 use libjpeg_turbo_rs::{ColorSpace, DctMethod, Decoder, Encoder, JpegError, PixelFormat};
-use libjpeg_turbo_rs::{ScalingFactor, Subsampling};
+use libjpeg_turbo_rs::{DecodeLimits, ScalingFactor, Subsampling};
 use tenon_abi::{Bytes, DType, Node, Result, Status, Tensor, bail, ensure, status};
 
 use super::{check_size, corrupt};
 use crate::define::{Kernel, kernel};
-use crate::tensors::{collect, dims, index_vector, scalar, string};
+use crate::tensors::{collect, dims, index_vector, scalar, string, vector};
 
 pub struct Options {
     scale: ScalingFactor,
@@ -38,7 +40,12 @@ fn unreadable(error: JpegError) -> Status {
     corrupt("JPEG", error)
 }
 
-pub fn decode(file: &[u8], channels: Option<usize>, options: &Options) -> Result<Tensor> {
+pub fn decode(
+    file: &[u8],
+    channels: Option<usize>,
+    options: &Options,
+    window: Option<&Tensor>,
+) -> Result<Tensor> {
     let mut decoder = Decoder::new(file).map_err(unreadable)?;
     let header = decoder.header();
     let channels = channels.unwrap_or(header.components.len().min(3));
@@ -52,10 +59,22 @@ pub fn decode(file: &[u8], channels: Option<usize>, options: &Options) -> Result
         _ => PixelFormat::Rgb,
     });
     decoder.set_scale(options.scale);
+    let width = decoder.output_width();
+    let columns =
+        window.map(|window| crop(&mut decoder, vector(window, "crop_window")?)).transpose()?;
     decoder.set_dct_method(options.method);
     decoder.set_fast_upsample(!options.fancy_upscaling);
     decoder.set_lenient(options.recover);
-    let image = decoder.decode_image().map_err(unreadable)?;
+    let mut image = decoder.decode_image().map_err(unreadable)?;
+    if let Some(columns) = columns {
+        // The decoder widens the window leftwards to the edge of a block, or to the whole image.
+        let left = if image.width == width { columns.start } else { image.width - columns.len() };
+        let size = image.pixel_format.bytes_per_pixel();
+        let rows = image.data.chunks_exact(image.width * size);
+        image.data =
+            Vec::from_iter(rows.map(|row| &row[left * size..][..columns.len() * size])).concat();
+        image.width = columns.len();
+    }
     let shape = [image.height, image.width, channels];
     if !is_ink {
         return Tensor::from_slice(&shape, &image.data);
@@ -74,13 +93,33 @@ pub fn decode(file: &[u8], channels: Option<usize>, options: &Options) -> Result
     )
 }
 
+/// Returns the window's columns.
+fn crop(decoder: &mut Decoder, window: &[i32]) -> Result<Range<usize>> {
+    let bounds: Option<Vec<usize>> = window.iter().map(|&n| n.try_into().ok()).collect();
+    let Some(&[top, left, rows @ (1..), columns @ (1..)]) = bounds.as_deref() else {
+        bail!(InvalidArgument, "crop_window must be [y, x, height, width], not {window:?}");
+    };
+    let (height, width) = (decoder.output_height(), decoder.output_width());
+    let inside = top + rows <= height && left + columns <= width;
+    ensure!(inside, "crop_window {window:?} lies outside an image of {height} by {width}");
+    decoder.set_crop_region(left, top, columns, rows);
+    Ok(left..left + columns)
+}
+
 pub fn extract_shape(node: &Node) -> Result<Kernel> {
     let dtype: DType = node.attr("output_type")?;
     kernel(move |call| {
         let [contents] = call.take_inputs()?;
-        let info =
-            libjpeg_turbo_rs::probe(scalar::<Bytes>(&contents, "contents")?).map_err(unreadable)?;
-        Ok(vec![index_vector(dtype, &[info.height, info.width, info.components])?])
+        let decoder = Decoder::new_header_only(
+            scalar::<Bytes>(&contents, "contents")?,
+            DecodeLimits::default(),
+        )
+        .map_err(unreadable)?;
+        let header = decoder.header();
+        Ok(vec![index_vector(
+            dtype,
+            &[header.height.into(), header.width.into(), header.components.len()],
+        )?])
     })
 }
 

@@ -8,9 +8,9 @@ mod png;
 use tenon_abi::{Bytes, DType, Infer, Node, Result, Status, Tensor, bail, ensure, status};
 
 use crate::define::{Kernel, Ops, kernel};
-use crate::moves::Mover;
+
 use crate::shapes::{ANY, scalars};
-use crate::tensors::{collect, dims, scalar, vector};
+use crate::tensors::{collect, scalar};
 
 /// TensorFlow's limit, in bytes.
 const MAX_IMAGE: usize = 1 << 29;
@@ -53,9 +53,12 @@ pub fn define(ops: &mut Ops) {
 }
 
 fn decoded_shape(op: &mut Infer) -> Result<()> {
-    let channels = op.attr::<usize>("channels").ok().filter(|&n| n > 0).map_or(ANY, Into::into);
+    let channels = match op.attr("channels").unwrap_or(3_i64) {
+        0 => ANY,
+        count => count.into(),
+    };
     match op.node.op() {
-        "DecodeGif" => op.set_shape(0, [ANY; 4]),
+        "DecodeGif" => op.set_shape(0, [ANY, ANY, ANY, channels]),
         "DecodeImage" if op.attr("expand_animations")? => Ok(()),
         _ => op.set_shape(0, [ANY, ANY, channels]),
     }
@@ -101,7 +104,7 @@ fn check_size(shape: &[usize]) -> Result<()> {
 
 fn decode(node: &Node) -> Result<Kernel> {
     let op = node.op().to_owned();
-    let channels: i64 = node.attr("channels").unwrap_or(0);
+    let channels: i64 = node.attr("channels").unwrap_or(3);
     ensure!([0, 1, 3, 4].contains(&channels), "channels must be 0, 1, 3 or 4, not {channels}");
     let channels = (channels > 0).then_some(channels as usize);
     let (dtype, options) = (node.attr("dtype").unwrap_or(DType::U8), jpeg::Options::of(node)?);
@@ -120,7 +123,7 @@ fn decode(node: &Node) -> Result<Kernel> {
             "{op} cannot read a {format:?} file; convert it, or use `tf.io.decode_image`"
         );
         let mut image = match format {
-            Format::Jpeg => jpeg::decode(file, channels, &options)?,
+            Format::Jpeg => jpeg::decode(file, channels, &options, call.take_rest().first())?,
             Format::Png => png::decode(file, channels, dtype != DType::U8)?,
             Format::Bmp => bmp::decode(file, channels)?,
             Format::Gif => gif::decode(file, channels, !all_frames && op == "DecodeImage")?,
@@ -132,25 +135,9 @@ fn decode(node: &Node) -> Result<Kernel> {
         } else if format != Format::Gif && op == "DecodeGif" {
             image = image.reshaped(&[&[1], &shape[..]].concat())?;
         }
-        if let [window] = call.take_rest() {
-            image = crop(&image, vector(window, "crop_window")?)?;
-        }
+
         Ok(vec![rescale(image, dtype)?])
     })
-}
-
-fn crop(image: &Tensor, window: &[i32]) -> Result<Tensor> {
-    let [height, width, channels] = dims(image, "the image")?;
-    let bounds: Option<Vec<usize>> = window.iter().map(|&n| n.try_into().ok()).collect();
-    let Some(&[top, left, rows @ (1..), columns @ (1..)]) = bounds.as_deref() else {
-        bail!(InvalidArgument, "crop_window must be [y, x, height, width], not {window:?}");
-    };
-    let inside = top + rows <= height && left + columns <= width;
-    ensure!(inside, "crop_window {window:?} lies outside an image of {height} by {width}");
-    let mut cropped = Tensor::zeros(image.dtype(), &[rows, columns, channels])?;
-    let (mut mover, len) = (Mover::new(image, &mut cropped)?, columns * channels);
-    (0..rows).for_each(|row| mover.copy(((top + row) * width + left) * channels, row * len, len));
-    Ok(cropped)
 }
 
 /// As `tf.image.convert_image_dtype`.

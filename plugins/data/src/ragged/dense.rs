@@ -71,8 +71,11 @@ fn levels(kinds: &[Partition], tensors: &[Tensor], values: usize) -> Result<Vec<
             Partition::Splits => splits_within(tensor, len_of(i + 1))?,
         };
         row_count = splits[splits.len() - 1];
-        let fits = splits[0] == 0 && row_count <= len_of(i + 1);
-        ensure!(fits, "row partition {i} must start at 0, and stay within what it partitions");
+        let must_cover = kinds.get(i + 1) == Some(&Partition::Splits);
+        let fits = splits[0] == 0
+            && row_count <= len_of(i + 1)
+            && !(must_cover && row_count < len_of(i + 1));
+        ensure!(fits, "row partition {i} must start at 0, and fit what it partitions");
         levels.push(splits);
     }
     Ok(levels)

@@ -83,6 +83,7 @@ fn reduce_sum(node: &Node) -> Result<Kernel> {
         let [indices, values, shape, axes] = call.take_inputs()?;
         let sparse = Sparse::new(&indices, &values, &shape)?;
         let (mut kept, mut reduced) = (sparse.shape.clone(), vec![false; sparse.rank()]);
+        ensure!(axes.rank() <= 1, "reduction_axes cannot have the shape {:?}", axes.shape());
         for &axis in integers(&axes)?.iter() {
             let axis = tenon_geometry::axis(axis, sparse.rank())?;
             (kept[axis], reduced[axis]) = (1, true);
@@ -100,6 +101,7 @@ fn combine_with_dense(node: &Node) -> Result<Kernel> {
     kernel(move |call| {
         let [indices, mut values, shape, dense] = call.take_inputs()?;
         let sparse = Sparse::new(&indices, &values, &shape)?;
+        Shape::count(&sparse.shape)?;
         let fits = tenon_geometry::broadcast(&sparse.shape, dense.shape())? == sparse.shape;
         ensure!(fits, "{:?} does not broadcast to the sparse {:?}", dense.shape(), sparse.shape);
         let offsets = sparse.offsets(&broadcast_strides(dense.shape(), sparse.rank())?)?;

@@ -8,7 +8,7 @@ use crate::define::{Ops, kernel};
 use crate::moves;
 use crate::numeric::{Number, with_type};
 use crate::shapes::{ANY, dim, held_size};
-use crate::tensors::{count, index, integers, rows, size, splits};
+use crate::tensors::{count, integers, rows, size, splits};
 
 pub fn define(ops: &mut Ops) {
     const ATTRS: &str =
@@ -30,13 +30,11 @@ pub fn define(ops: &mut Ops) {
                 let (sparse, bins) =
                     (Sparse::new(&indices, &values, &shape)?, count(&bins, "size")?);
                 ensure!(sparse.rank() > 0, "dense_shape cannot be empty");
-                if sparse.rank() == 1 {
-                    return tally(&[bins], &vec![0; sparse.len], &values, &weights, binary);
-                }
-                let rows =
-                    sparse.entries().map(|entry| index(entry[0], sparse.shape[0], "indices"));
-                let rows = rows.collect::<Result<Vec<_>>>()?;
-                tally(&[sparse.shape[0], bins], &rows, &values, &weights, binary)
+                // A vector is one row; otherwise the first coordinate is the row.
+                let mut strides = vec![0; sparse.rank()];
+                strides[0] = usize::from(sparse.rank() > 1);
+                let shape = [&sparse.shape[..strides[0]], &[bins]].concat();
+                tally(&shape, &sparse.offsets(&strides)?, &values, &weights, binary)
             })
         },
     );

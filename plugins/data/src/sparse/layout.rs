@@ -61,7 +61,7 @@ pub fn define(ops: &mut Ops) {
         "RaggedFillEmptyRows(value_rowids: int64, values: T, nrows: int64, default_value: T) \
          -> (output_value_rowids: int64, output_values: T, empty_row_indicator: bool, \
          reverse_index_map: int64) [T: type]",
-        vectors,
+        |op| (1..4).try_for_each(|output| op.set_shape(output, [ANY])),
         |_| kernel(fill_ragged_rows),
     );
 }
@@ -212,7 +212,10 @@ fn fill_ragged_rows(call: &mut Call) -> Result<Vec<Tensor>> {
     let [rows, values, row_count, default] = call.take_inputs()?;
     let ([ids], [len]) = (dims(&rows, "value_rowids")?, dims(&values, "values")?);
     ensure!(ids == len, "there are {ids} value_rowids for {len} values");
-    fill_rows(&rows, &values, count(&row_count, "nrows")?, &default)
+    let row_count = count(&row_count, "nrows")?;
+    // With no rows, TensorFlow gives the ids as a column.
+    let rows = if row_count == 0 { rows.reshaped(&[len, 1])? } else { rows };
+    fill_rows(&rows, &values, row_count, &default)
 }
 
 /// Groups the entries by their first coordinate, and gives each empty row one entry.

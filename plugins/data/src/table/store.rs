@@ -117,6 +117,9 @@ impl Entries {
 impl Table {
     pub fn new(layout: Layout, reserved: &[Tensor]) -> Result<Self> {
         let is_key = matches!(layout.keys, DType::STRING | DType::I32 | DType::I64);
+        if let [empty, deleted] = reserved {
+            ensure!(empty != deleted, "empty_key and deleted_key must differ");
+        }
         if !is_key || reserved.iter().any(|key| key.rank() > 0) {
             bail!(Unimplemented, "a table's keys must be single strings, int32s or int64s");
         }
@@ -149,6 +152,20 @@ impl Table {
             );
         }
         Ok(entries)
+    }
+
+    fn refuse_reserved(&self, keys: &Tensor) -> Result<()> {
+        for reserved in &self.reserved {
+            let is_used = match keys.as_slice::<Bytes>() {
+                Ok(keys) => keys.contains(reserved.item()?),
+                Err(_) => integers(keys)?.contains(&integers(reserved)?[0]),
+            };
+            ensure!(
+                !is_used,
+                "{reserved:?} marks the table's empty or deleted keys, so it cannot be one"
+            );
+        }
+        Ok(())
     }
 
     pub fn len(&self) -> usize {
@@ -207,11 +224,13 @@ impl Table {
 
     pub fn insert(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
         self.layout.check_entries(keys, values)?;
+        self.refuse_reserved(keys)?;
         self.change()?.insert(keys, values)
     }
 
     pub fn remove(&self, keys: &Tensor) -> Result<()> {
         self.layout.check_types(keys.dtype(), self.layout.values)?;
+        self.refuse_reserved(keys)?;
         self.change()?.remove(keys)
     }
 
@@ -225,6 +244,7 @@ impl Table {
             "default_value must have the shape {one:?} or {shape:?}, not {:?}",
             default.shape()
         );
+        self.refuse_reserved(keys)?;
         let entries = self.filled()?;
         let row = |found: Option<&usize>| Ok(found.map_or(ABSENT, |&row| row as u64));
         let (strings, numbers) = (&entries.strings, &entries.numbers);

@@ -2,7 +2,7 @@
 
 use tenon_abi::{Bytes, Call, Infer, Node, Result, Tensor, ensure, status};
 
-use super::{is_continuation, trim};
+use super::trim;
 use crate::define::{Kernel, Ops, kernel};
 use crate::moves::broadcast_index;
 use crate::shapes::elementwise;
@@ -122,4 +122,9 @@ fn cut_characters(text: &[u8], pos: i64, len: i64) -> Option<&[u8]> {
         if pos < 0 { position(pos, inner.count()).filter(|_| len >= 0)? } else { pos as usize };
     let start = starts.nth(skipped)?;
     Some(&text[start..starts.take(len.max(0) as usize).last().unwrap_or(start)])
+}
+
+/// Whether a byte continues a UTF-8 character, as against starting one.
+fn is_continuation(byte: &u8) -> bool {
+    byte & 0xc0 == 0x80
 }

@@ -12,6 +12,9 @@ use crate::define::{Kernel, Ops, kernel};
 use crate::shapes::{scalars, unknown};
 use crate::tensors::{scalar, string};
 
+/// An empty tensor takes no memory, however many rows of nothing it would print.
+const MAX_EMPTY_ROWS: usize = 1 << 16;
+
 pub fn define(ops: &mut Ops) {
     ops.pure(
         "StringFormat(inputs: T) -> (output: string) [T: list(type) >= 0; \
@@ -29,7 +32,7 @@ pub fn define(ops: &mut Ops) {
 fn format(node: &Node) -> Result<Kernel> {
     let (template, placeholder): (Bytes, Bytes) =
         (node.attr("template")?, node.attr("placeholder")?);
-    let at_each_end = usize::try_from(node.attr::<i64>("summarize")?).unwrap_or(usize::MAX);
+    let at_each_end = usize::try_from(node.attr::<i64>("summarize")?).ok();
     let places: Vec<usize> = memmem::find_iter(&template, &*placeholder).collect();
     kernel(move |call| {
         let inputs = call.take_rest();
@@ -39,9 +42,11 @@ fn format(node: &Node) -> Result<Kernel> {
         for (&place, tensor) in places.iter().zip(inputs) {
             text.extend(&template[copied..place]);
             copied = place + placeholder.len();
-            if tensor.is_empty() {
+            let brackets: usize = tensor.shape().iter().take_while(|&&dim| dim > 0).product();
+            if tensor.is_empty() && brackets > MAX_EMPTY_ROWS {
                 text.extend(b"[]");
             } else {
+                let at_each_end = at_each_end.unwrap_or(tensor.len());
                 summarize(&*speller(tensor)?, tensor.shape(), (0, 0), at_each_end, &mut text);
             }
         }

@@ -3,6 +3,7 @@
 use siphasher::sip::SipHasher24;
 use tenon_abi::{Bytes, Call, DType, Node, Result, Tensor, bail, ensure};
 
+pub use super::farmhash::fingerprint;
 use crate::define::{Kernel, Ops, kernel};
 use crate::shapes::{dim, elementwise};
 use crate::tensors::{map, quoted, scalar, tabulate};
@@ -34,10 +35,6 @@ pub fn define(ops: &mut Ops) {
         |op| op.set_shape(0, [dim(op, 0, 0), 8_i64.into()]),
         |_| kernel(fingerprint_rows),
     );
-}
-
-pub fn fingerprint(bytes: &[u8]) -> u64 {
-    farmhash::fingerprint64(bytes)
 }
 
 pub fn keyed(key: &[i64]) -> Result<SipHasher24> {

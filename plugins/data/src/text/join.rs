@@ -149,7 +149,8 @@ fn join_segments(node: &Node) -> Result<Kernel> {
         tabulate(&**call, &[&[segments], inner].concat(), |index| {
             let parts =
                 members[index / width].iter().map(|row| &*texts[row * width + index % width]);
-            joined(parts, &separator)
+            // As in TensorFlow, no separator follows nothing.
+            joined(parts.skip_while(|part| part.is_empty()), &separator)
         })
     })
 }
@@ -169,11 +170,13 @@ fn ngrams(node: &Node) -> Result<Kernel> {
     kernel(move |call| {
         let [data, row_splits] = call.take_inputs()?;
         let tokens = vector::<Bytes>(&data, "data")?;
+        let is_void = tokens.is_empty() && row_splits.shape() == [0];
+        let splits = if is_void { Vec::new() } else { splits(&row_splits, tokens.len())? };
         if tokens.is_empty() {
             return Ok(vec![data, Tensor::zeros(row_splits.dtype(), row_splits.shape())?]);
         }
         let (mut grams, mut ends, mut padded) = (Vec::new(), vec![0], Vec::new());
-        for row in rows(&splits(&row_splits, tokens.len())?) {
+        for row in rows(&splits) {
             let before = grams.len();
             let mut add = |width: usize, pad: usize, grams: &mut Vec<Bytes>| {
                 padded.clear();

@@ -3,6 +3,7 @@
 mod basic;
 pub mod binary;
 mod csv;
+mod farmhash;
 mod format;
 pub mod hash;
 pub mod join;
@@ -38,9 +39,4 @@ fn trim_start(text: &[u8]) -> &[u8] {
 fn trim(text: &[u8]) -> &[u8] {
     let text = trim_start(text);
     &text[..text.len() - text.iter().rev().take_while(|byte| is_space(byte)).count()]
-}
-
-/// Whether a byte continues a UTF-8 character, as against starting one.
-fn is_continuation(byte: &u8) -> bool {
-    byte & 0xc0 == 0x80
 }

@@ -29,10 +29,25 @@ pub fn define(ops: &mut Ops) {
     );
 }
 
-/// A decimal number, with any whitespace around it.
-pub fn parse<T: Element + FromStr>(text: &[u8]) -> Result<T> {
-    let number = str::from_utf8(trim(text)).ok().and_then(|text| text.parse().ok());
+/// A number, with any whitespace around it.
+fn parse<T: Element + FromStr>(text: &[u8]) -> Result<T> {
+    let number = str::from_utf8(trim(text)).ok().and_then(|text| {
+        let in_decimal =
+            || hexadecimal(text).filter(|_| T::DTYPE.is_float()).map(|x| x.to_string());
+        text.parse().ok().or_else(|| in_decimal()?.parse().ok())
+    });
     number.ok_or_else(|| status!(InvalidArgument, "{} is not a {}", quoted(text), T::DTYPE))
+}
+
+/// A float such as `0x1.8p1`.
+fn hexadecimal(text: &str) -> Option<f64> {
+    let text = text.to_ascii_lowercase();
+    let (sign, rest) = text.split_once("0x").filter(|(sign, _)| ["", "+", "-"].contains(sign))?;
+    let (digits, exponent) = rest.split_once('p').unwrap_or((rest, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mantissa = u128::from_str_radix(&[whole, fraction].concat(), 16).ok()? as f64;
+    let scale = (f64::from(exponent.parse::<i32>().ok()?) - 4.0 * fraction.len() as f64).exp2();
+    Some(if sign == "-" { -mantissa } else { mantissa } * scale)
 }
 
 /// A vector of the numbers or strings that `texts` spell.

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use regex::bytes::{Regex, RegexBuilder};
 use tenon_abi::{Bytes, Call, Node, Result, Tensor, bail, status};
 
-use super::is_continuation;
 use crate::define::{Kernel, Ops, kernel};
 use crate::shapes::elementwise;
 use crate::tensors::{map, map_with, quoted, scalar, utf8};
@@ -232,7 +231,9 @@ fn replace(
             let Some(found) = found else { break };
             if found.is_empty() && last_end == Some(found.start()) {
                 // An empty match counts for nothing right after another: skip a character.
-                from += 1 + text.iter().skip(from + 1).take_while(|b| is_continuation(b)).count();
+                let rest = text[from..].get(..4).unwrap_or(&text[from..]).utf8_chunks().next();
+                from +=
+                    rest.and_then(|chunk| chunk.valid().chars().next()).map_or(1, char::len_utf8);
                 continue;
             }
             out.extend_from_slice(&text[copied..found.start()]);

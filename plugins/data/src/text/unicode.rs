@@ -159,6 +159,7 @@ struct Errors {
     strict: bool,
     replacement: Option<char>,
     replace_controls: bool,
+    controls_are_errors: bool,
 }
 
 impl Errors {
@@ -168,8 +169,9 @@ impl Errors {
         ensure!(replacement.is_some(), "replacement_char {point} is not a Unicode character");
         Ok(Self {
             strict: policy == "strict",
-            replacement: replacement.filter(|_| policy == "replace"),
+            replacement: replacement.filter(|_| policy != "ignore"),
             replace_controls: node.attr("replace_control_characters").unwrap_or(false),
+            controls_are_errors: node.op() == "UnicodeTranscode",
         })
     }
 
@@ -181,8 +183,8 @@ impl Errors {
     ) -> Result<()> {
         let mut malformed = false;
         encoding.decode(text, |offset, character| {
-            malformed |= character.is_none();
             let kept = character.filter(|&c| !(self.replace_controls && c < ' '));
+            malformed |= character.is_none() || (kept.is_none() && self.controls_are_errors);
             kept.or(self.replacement).into_iter().for_each(|character| visit(offset, character));
         });
         ensure!(!(malformed && self.strict), "{} is not in the stated encoding", quoted(text));
