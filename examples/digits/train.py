@@ -1,7 +1,7 @@
 """Train the example model and write it, with sample data, beside this script.
 
-    pip install tensorflow-cpu scikit-learn
-    python train.py
+pip install tensorflow-cpu scikit-learn
+python train.py
 """
 
 from __future__ import annotations

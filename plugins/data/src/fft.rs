@@ -2,20 +2,23 @@
 //!
 //! All arithmetic is in double precision, so that the FFT library is compiled for one type only.
 
+use std::slice::ChunksExactMut;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use realfft::{ComplexToReal, FftError, RealFftPlanner, RealToComplex};
+use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftDirection, FftPlanner};
 use tenon_abi::{
-    Call, Complex32, Complex64, DType, Dim, Infer, Node, Result, Shape, Status, Tensor, ensure,
+    Call, Complex64, DType, Dim, Element, Infer, Node, Result, Shape, Status, Tensor, ensure,
     status,
 };
 
 use crate::define::{Kernel, Ops, kernel};
+use crate::numeric::Number;
 use crate::shapes::{ANY, elementwise};
 use crate::tensors::{filled, sizes};
 
-const ELEMENTS_PER_TASK: usize = 1 << 14;
+const ELEMENTS_PER_TASK: usize = 1 << 15;
 
 pub fn define(ops: &mut Ops) {
     const COMPLEX: &str = "Tcomplex: {complex64, complex128} = complex64";
@@ -98,13 +101,14 @@ fn real_shape(op: &mut Infer) -> Result<()> {
 
 fn prepare(node: &Node) -> Result<Kernel> {
     let kind = Kind::of(node);
-    let mut dtype: DType = node.attr("Tcomplex")?;
+    let complex: DType = node.attr("Tcomplex")?;
+    let mut dtype = complex;
     if kind.real {
         let real: DType = node.attr("Treal")?;
         ensure!(2 * real.size() == dtype.size(), "{real} does not go with {dtype}");
         dtype = if kind.inverse { real } else { dtype };
     }
-    let latest = Mutex::new(None::<Arc<Transform>>);
+    let latest = Mutex::new(None::<Arc<Plans>>);
     kernel(move |call| {
         let [input] = call.take_inputs()?;
         let (rank, shape) = (kind.rank, input.shape());
@@ -125,23 +129,18 @@ fn prepare(node: &Node) -> Result<Kernel> {
         if output.is_empty() {
             return Ok(vec![output]);
         }
-        let transform = {
+        let plans = {
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
-            latest.take_if(|transform| transform.signal != signal);
-            latest.get_or_insert_with(|| Arc::new(Transform::new(kind, signal))).clone()
+            latest.take_if(|plans| plans.signal != signal);
+            latest.get_or_insert_with(|| Arc::new(Plans::new(kind, signal))).clone()
         };
-        match dtype {
-            DType::F32 => transform.run(call, &input, output.as_mut_slice()?, |x| x.re as f32),
-            DType::F64 => transform.run(call, &input, output.as_mut_slice()?, |x| x.re),
-            DType::C128 => transform.run(call, &input, output.as_mut_slice()?, |x| x),
-            _ => transform.run(call, &input, output.as_mut_slice()?, narrow),
+        let job = Job { call, plans: &plans, input: &input };
+        match complex {
+            DType::C64 => job.run::<f32>(&mut output),
+            _ => job.run::<f64>(&mut output),
         }?;
         Ok(vec![output])
     })
-}
-
-fn narrow(x: Complex64) -> Complex32 {
-    Complex32::new(x.re as f32, x.im as f32)
 }
 
 enum LastAxis {
@@ -150,24 +149,14 @@ enum LastAxis {
     ToReal(Arc<dyn ComplexToReal<f64>>),
 }
 
-struct Transform {
+struct Plans {
     kind: Kind,
     signal: Shape,
     other_axes: Vec<Arc<dyn Fft<f64>>>,
     last_axis: LastAxis,
 }
 
-/// One thread's memory.
-struct Work {
-    /// The complex side of one item of the batch.
-    grid: Vec<Complex64>,
-    /// One row of its real side.
-    reals: Vec<f64>,
-    columns: Vec<Complex64>,
-    scratch: Vec<Complex64>,
-}
-
-impl Transform {
+impl Plans {
     fn new(kind: Kind, signal: Shape) -> Self {
         let direction = if kind.inverse { FftDirection::Inverse } else { FftDirection::Forward };
         let (mut planner, last) = (FftPlanner::new(), kind.rank - 1);
@@ -180,141 +169,153 @@ impl Transform {
             signal[..last].iter().map(|&len| planner.plan_fft(len, direction)).collect();
         Self { kind, signal, other_axes, last_axis }
     }
+}
 
-    fn work(&self, rows: usize, width: usize) -> Result<Work> {
-        let scratch = match &self.last_axis {
-            LastAxis::Complex(plan) => plan.get_inplace_scratch_len(),
-            LastAxis::FromReal(plan) => plan.get_scratch_len(),
-            LastAxis::ToReal(plan) => plan.get_scratch_len(),
-        };
-        let scratch = self
-            .other_axes
-            .iter()
-            .map(|plan| plan.get_inplace_scratch_len())
-            .fold(scratch, usize::max);
-        Ok(Work {
-            grid: filled(Complex64::ZERO, rows * width)?,
-            reals: filled(0.0, if self.kind.real { self.signal[self.kind.rank - 1] } else { 0 })?,
-            columns: Vec::new(),
-            scratch: filled(Complex64::ZERO, scratch)?,
+fn widen<R: Number>(x: &Complex<R>) -> Complex64 {
+    Complex::new(x.re.to_f64(), x.im.to_f64())
+}
+
+fn narrow<R: Number>(x: &Complex64) -> Complex<R> {
+    Complex::new(R::from_f64(x.re), R::from_f64(x.im))
+}
+
+fn convert<T, U>(from: &[T], to: &mut [U], each: impl Fn(&T) -> U) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = each(from));
+}
+
+struct Job<'a> {
+    call: &'a Call<'a>,
+    plans: &'a Plans,
+    input: &'a Tensor,
+}
+
+impl Job<'_> {
+    /// `R` is the precision that is stored between one axis and the next.
+    fn run<R: Number>(&self, output: &mut Tensor) -> Result<()>
+    where
+        Complex<R>: Element,
+    {
+        let Plans { kind, signal, last_axis, .. } = self.plans;
+        let (len, zeros) = (signal[kind.rank - 1], |len| filled(Complex64::ZERO, len));
+        let scale = if kind.inverse { 1.0 / signal.iter().product::<usize>() as f64 } else { 1.0 };
+        let (bins, rows) = (len / 2 + 1, output.len() / output.shape()[output.rank() - 1]);
+        match last_axis {
+            LastAxis::Complex(plan) => {
+                let (input, output) = (self.input.as_slice()?, output.as_mut_slice()?);
+                self.by_rows(output, len, |first, run| {
+                    let (mut row, mut scratch) =
+                        (zeros(len)?, zeros(plan.get_inplace_scratch_len())?);
+                    for (index, to) in (first..).zip(run) {
+                        convert(&input[self.start_of(index)..], &mut row, widen::<R>);
+                        plan.process_with_scratch(&mut row, &mut scratch);
+                        convert(&row, to, |x| narrow::<R>(&(x * scale)));
+                    }
+                    Ok(())
+                })?;
+                self.other_axes(output, len)
+            }
+            LastAxis::FromReal(plan) => {
+                let (input, output) = (self.input.as_slice::<R>()?, output.as_mut_slice()?);
+                self.by_rows(output, bins, |first, run| {
+                    let (mut row, mut spectrum) = (filled(0.0, len)?, zeros(bins)?);
+                    let mut scratch = zeros(plan.get_scratch_len())?;
+                    for (index, to) in (first..).zip(run) {
+                        convert(&input[self.start_of(index)..], &mut row, |x| x.to_f64());
+                        plan.process_with_scratch(&mut row, &mut spectrum, &mut scratch)
+                            .map_err(misuse)?;
+                        convert(&spectrum, to, narrow::<R>);
+                    }
+                    Ok(())
+                })?;
+                self.other_axes(output, bins)
+            }
+            LastAxis::ToReal(plan) => {
+                let mut cropped = self.call.allocate(self.input.dtype(), &[rows, bins])?;
+                let (input, spectra) =
+                    (self.input.as_slice::<Complex<R>>()?, cropped.as_mut_slice()?);
+                for (index, row) in spectra.chunks_exact_mut(bins).enumerate() {
+                    row.copy_from_slice(&input[self.start_of(index)..][..bins]);
+                }
+                self.other_axes(spectra, bins)?;
+                self.by_rows(output.as_mut_slice::<R>()?, len, |first, run| {
+                    let (mut row, mut spectrum) = (filled(0.0, len)?, zeros(bins)?);
+                    let mut scratch = zeros(plan.get_scratch_len())?;
+                    for (index, to) in (first..).zip(run) {
+                        convert(&spectra[index * bins..], &mut spectrum, widen);
+                        // A real signal has no phase at zero or at the Nyquist frequency.
+                        spectrum[0].im = 0.0;
+                        spectrum[if len % 2 == 0 { bins - 1 } else { 0 }].im = 0.0;
+                        plan.process_with_scratch(&mut spectrum, &mut row, &mut scratch)
+                            .map_err(misuse)?;
+                        convert(&row, to, |x| R::from_f64(x * scale));
+                    }
+                    Ok(())
+                })
+            }
+        }
+    }
+
+    /// Shares out runs of rows among the threads, each with the index of its first.
+    fn by_rows<T: Send>(
+        &self,
+        elements: &mut [T],
+        width: usize,
+        body: impl Fn(usize, ChunksExactMut<T>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let len = ELEMENTS_PER_TASK.div_ceil(width) * width;
+        self.call.parallel_chunks(elements, len, |start, run| {
+            body(start / width, run.chunks_exact_mut(width))
         })
     }
 
-    fn run<T: Send>(
-        &self,
-        call: &Call,
-        input: &Tensor,
-        output: &mut [T],
-        store: impl Fn(Complex64) -> T + Sync,
-    ) -> Result<()> {
-        let (read, written) = self.kind.sizes(&self.signal);
-        let last = self.kind.rank - 1;
-        let (rows, item_len) = (read[..last].iter().product(), written.iter().product::<usize>());
-        let width = read[last].min(written[last]);
-        let scale = if self.kind.inverse {
-            1.0 / self.signal.iter().product::<usize>() as f64
-        } else {
-            1.0
-        };
-        call.parallel_chunks(
-            output,
-            ELEMENTS_PER_TASK.div_ceil(item_len) * item_len,
-            |start, chunk| {
-                let mut work = self.work(rows, width)?;
-                for (item, output) in (start / item_len..).zip(chunk.chunks_exact_mut(item_len)) {
-                    self.load(input, item, width, &mut work)?;
-                    self.transform_other_axes(width, &mut work);
-                    let LastAxis::ToReal(plan) = &self.last_axis else {
-                        output
-                            .iter_mut()
-                            .zip(&work.grid)
-                            .for_each(|(to, from)| *to = store(from * scale));
-                        continue;
-                    };
-                    for (row, output) in work
-                        .grid
-                        .chunks_exact_mut(width)
-                        .zip(output.chunks_exact_mut(written[last]))
-                    {
-                        // A real signal has no phase at these frequencies.
-                        row[0].im = 0.0;
-                        if written[last] % 2 == 0 {
-                            row[width - 1].im = 0.0;
-                        }
-                        plan.process_with_scratch(row, &mut work.reals, &mut work.scratch)
-                            .map_err(misuse)?;
-                        output
-                            .iter_mut()
-                            .zip(&work.reals)
-                            .for_each(|(to, from)| *to = store((from * scale).into()));
+    /// Where a row starts in the input, which may be larger than the signal along any axis.
+    fn start_of(&self, mut row: usize) -> usize {
+        let mut stored = self.input.shape().iter().rev();
+        let (mut start, mut stride) = (0, stored.next().copied().unwrap_or(1));
+        for (plan, stored) in self.plans.other_axes.iter().rev().zip(stored) {
+            start += row % plan.len() * stride;
+            (row, stride) = (row / plan.len(), stride * stored);
+        }
+        start + row * stride
+    }
+
+    /// Transforms all axes but the last, in place.
+    fn other_axes<R: Number>(&self, elements: &mut [Complex<R>], mut stride: usize) -> Result<()> {
+        /// Neighbouring columns share cache lines, so a strip of them is gathered at once.
+        const STRIP: usize = 16;
+        for plan in self.plans.other_axes.iter().rev() {
+            let len = plan.len();
+            let mut strips = Vec::with_capacity(elements.len() / stride * stride.div_ceil(STRIP));
+            for block in elements.chunks_exact_mut(len * stride) {
+                let mut rows: Vec<_> =
+                    block.chunks_exact_mut(stride).map(|row| row.chunks_mut(STRIP)).collect();
+                for _ in 0..stride.div_ceil(STRIP) {
+                    strips.extend(rows.iter_mut().filter_map(Iterator::next));
+                }
+            }
+            let task_len = ELEMENTS_PER_TASK.div_ceil(len * STRIP) * len;
+            self.call.parallel_chunks(&mut strips, task_len, |_, strips| {
+                // The gap keeps columns whose length is a power of two out of one cache set.
+                let pitch = len + 4;
+                let mut columns = filled(Complex64::ZERO, pitch * STRIP.min(stride))?;
+                let mut scratch = filled(Complex64::ZERO, plan.get_inplace_scratch_len())?;
+                for strip in strips.chunks_exact_mut(len) {
+                    for (i, row) in strip.iter().enumerate() {
+                        row.iter().enumerate().for_each(|(j, x)| columns[j * pitch + i] = widen(x));
+                    }
+                    for column in columns.chunks_exact_mut(pitch).take(strip[0].len()) {
+                        plan.process_with_scratch(&mut column[..len], &mut scratch);
+                    }
+                    for (i, row) in strip.iter_mut().enumerate() {
+                        row.iter_mut()
+                            .enumerate()
+                            .for_each(|(j, x)| *x = narrow(&columns[j * pitch + i]));
                     }
                 }
                 Ok(())
-            },
-        )
-    }
-
-    /// Fills the grid from one item of the batch, cropped, and transforms its last axis unless
-    /// that has to come last.
-    fn load(&self, input: &Tensor, item: usize, width: usize, work: &mut Work) -> Result<()> {
-        fn widen<T: tenon_abi::Element, U>(
-            from: &Tensor,
-            start: usize,
-            to: &mut [U],
-            convert: impl Fn(&T) -> U,
-        ) -> Result<()> {
-            to.iter_mut()
-                .zip(&from.as_slice()?[start..])
-                .for_each(|(to, from)| *to = convert(from));
-            Ok(())
-        }
-        let inner = &input.shape()[input.rank() - self.kind.rank..];
-        let (item_len, last) = (inner.iter().product::<usize>(), inner.len() - 1);
-        for (index, row) in work.grid.chunks_exact_mut(width).enumerate() {
-            let index = if last == 2 {
-                index / self.signal[1] * inner[1] + index % self.signal[1]
-            } else {
-                index
-            };
-            let start = item * item_len + index * inner[last];
-            match input.dtype() {
-                DType::F32 => widen(input, start, &mut work.reals, |&x: &f32| x.into()),
-                DType::F64 => widen(input, start, &mut work.reals, |&x| x),
-                DType::C128 => widen(input, start, row, |&x| x),
-                _ => widen(input, start, row, |x: &Complex32| {
-                    Complex64::new(x.re.into(), x.im.into())
-                }),
-            }?;
-            match &self.last_axis {
-                LastAxis::Complex(plan) => plan.process_with_scratch(row, &mut work.scratch),
-                LastAxis::FromReal(plan) => plan
-                    .process_with_scratch(&mut work.reals, row, &mut work.scratch)
-                    .map_err(misuse)?,
-                LastAxis::ToReal(_) => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn transform_other_axes(&self, width: usize, work: &mut Work) {
-        /// Neighbouring columns share cache lines, so several are gathered at once.
-        const TOGETHER: usize = 8;
-        let mut stride = width;
-        for plan in self.other_axes.iter().rev() {
-            let len = plan.len();
-            for block in work.grid.chunks_exact_mut(len * stride) {
-                for first in (0..stride).step_by(TOGETHER) {
-                    let count = TOGETHER.min(stride - first);
-                    work.columns.resize(count * len, Complex64::ZERO);
-                    let pairs = (0..len).flat_map(|i| {
-                        (0..count).map(move |j| (i * stride + first + j, j * len + i))
-                    });
-                    pairs.clone().for_each(|(spread, packed)| work.columns[packed] = block[spread]);
-                    plan.process_with_scratch(&mut work.columns, &mut work.scratch);
-                    pairs.for_each(|(spread, packed)| block[spread] = work.columns[packed]);
-                }
-            }
+            })?;
             stride *= len;
         }
+        Ok(())
     }
 }

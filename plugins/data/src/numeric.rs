@@ -35,11 +35,13 @@ macro_rules! numbers {
                 $times(self, other)
             }
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 let convert: fn(f64) -> Self = $from;
                 convert(value)
             }
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 let convert: fn(Self) -> f64 = $to;
                 convert(self)

@@ -38,7 +38,10 @@ def image_file(d: Draw, kind: str, height: int, width: int) -> bytes:
     mode, options = d.choice(MODES[kind]), Arguments()
     if kind == "JPEG":
         options = {"quality": d.choice([30, 75, 95]), "progressive": d.chance(0.3)}
-        options |= {"subsampling": d.int(0, 2) * (mode == "RGB"), "restart_marker_rows": d.int(0, 1)}
+        options |= {
+            "subsampling": d.int(0, 2) * (mode == "RGB"),
+            "restart_marker_rows": d.int(0, 1),
+        }
     if mode == "P" and d.chance(0.3):
         options["transparency"] = 1
     if kind == "GIF" and d.chance():

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Result, Shape, draws
-
 from families.text import strings
 
 FEATURE_TYPES = [tf.float32, tf.int64, tf.string]
@@ -24,7 +23,9 @@ class Feature:
     def fill(self, d: Draw, feature: Any) -> None:
         """Mostly as the schema says; now and then with nothing, or another type or length."""
         dtype = d.choice(FEATURE_TYPES) if d.chance(0.01) else self.dtype
-        shape = [d.int(0, 3) if dim < 0 else dim for dim in self.shape or [-(self.shape is None) or 1]]
+        shape = [
+            d.int(0, 3) if dim < 0 else dim for dim in self.shape or [-(self.shape is None) or 1]
+        ]
         values = d.array(d.values([5] if d.chance(0.01) else shape), dtype).ravel().tolist()
         lists = [feature.float_list, feature.int64_list, feature.bytes_list]
         if not d.chance(0.03):
@@ -44,7 +45,9 @@ def group(d: Draw, prefix: str, ragged: bool, shapes: list[Any]) -> tuple[list[F
         "sparse_keys": [f.key for f in sparse],
         "sparse_types": [f.dtype for f in sparse],
         "dense_keys": [f.key for f in dense],
-        "dense_shapes": [tf.TensorShape([n if n >= 0 else None for n in f.shape or []]) for f in dense],
+        "dense_shapes": [
+            tf.TensorShape([n if n >= 0 else None for n in f.shape or []]) for f in dense
+        ],
     }
     if ragged:
         given["ragged_keys"] = [f.key for f in rows]
@@ -53,8 +56,12 @@ def group(d: Draw, prefix: str, ragged: bool, shapes: list[Any]) -> tuple[list[F
     if prefix == "feature_list_":
         given["dense_types"] = [f.dtype for f in dense]
     else:
-        sizes = [[] if -1 in (f.shape or []) else d.choice([f.shape] * 4 + [[0]]) for f in dense]
-        given["dense_defaults"] = [d.array(d.values(s), f.dtype) for s, f in zip(sizes, dense)]
+        sizes: list[Shape] = [
+            [] if -1 in (f.shape or []) else d.choice([f.shape] * 4 + [[0]]) for f in dense
+        ]
+        given["dense_defaults"] = [
+            d.array(d.values(s), f.dtype) for s, f in zip(sizes, dense, strict=True)
+        ]
     return sparse + dense + rows, {prefix + name: value for name, value in given.items()}
 
 
@@ -81,7 +88,9 @@ def serialized(d: Draw, plain: list[Feature], lists: list[Feature]) -> np.ndarra
 def parse_example(d: Draw) -> Arguments:
     plain, given = group(d, "", d.op.endswith("V2"), [[], [2], [2, 1], [-1], [-1, 2]])
     sparse, dense = len(given["sparse_keys"]), len(given["dense_keys"])
-    count = {"Nsparse": sparse, "Ndense": dense} if d.op == "ParseExample" else {"num_sparse": sparse}
+    count = (
+        {"Nsparse": sparse, "Ndense": dense} if d.op == "ParseExample" else {"num_sparse": sparse}
+    )
     names: Arguments = {} if "Single" in d.op else {"names": []}
     return given | count | names | {"serialized": serialized(d, plain, [])}
 
@@ -111,7 +120,11 @@ class Table:
     def __init__(self, d: Draw) -> None:
         self.d, (self.key, self.value) = d, d.choice(PAIRS)
         changes = "Insert" in d.op or "Remove" in d.op
-        kinds = ["MutableHashTable", "MutableHashTableOfTensors", *["HashTable"] * (2 - 2 * changes)]
+        kinds = [
+            "MutableHashTable",
+            "MutableHashTableOfTensors",
+            *["HashTable"] * (2 - 2 * changes),
+        ]
         kind = "HashTableV2" if "Initialize" in d.op else d.choice(kinds) + "V2"
         self.kind = d.op if "HashTable" in d.op else kind
         self.mutable, self.inner = "Mutable" in self.kind, [2] * ("OfTensors" in self.kind)
@@ -129,14 +142,21 @@ class Table:
         return self.d.call(**arguments) if op == self.d.op else self.d.run(op, **arguments)
 
     def keys(self, numbers: Any) -> np.ndarray:
-        return self.d.array(np.char.mod(b"%d", numbers) if self.key == tf.string else numbers, self.key)
+        return self.d.array(
+            np.char.mod(b"%d", numbers) if self.key == tf.string else numbers, self.key
+        )
 
     def add(self, op: str) -> None:
         count = self.d.int(1, 5)
         keys = self.d.ints([count], 0, 6) if self.d.chance(0.2) else self.d.sample(count, 7)
         types = ("Tkey", "Tval") if "Initialize" in op else ("Tin", "Tout")
         entries = {"keys": self.keys(keys), "values": self.d.values([count, *self.inner])}
-        self.step(op, table_handle=self.handle, **entries, **dict(zip(types, (self.key, self.value))))
+        self.step(
+            op,
+            table_handle=self.handle,
+            **entries,
+            **dict(zip(types, (self.key, self.value), strict=True)),
+        )
 
     def find(self) -> None:
         shape = self.d.shape(1, 1) if "Dense" in self.kind else self.d.shape(0, 2)
@@ -171,7 +191,9 @@ def export(d: Draw) -> None:
     """One entry, because the order of several is the hash table's own."""
     table = Table(d)
     entry = {"keys": table.keys([3]), "values": d.values([1, *table.inner])}
-    d.run("LookupTableImportV2", table_handle=table.handle, Tin=table.key, Tout=table.value, **entry)
+    d.run(
+        "LookupTableImportV2", table_handle=table.handle, Tin=table.key, Tout=table.value, **entry
+    )
     d.call(table_handle=table.handle, Tkeys=table.key, Tvalues=table.value)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Shape, draws
-
 from families.text import row_splits
 
 
@@ -22,7 +21,7 @@ def coordinates(d: Draw, shape: Shape, ordered: bool = True) -> np.ndarray:
 def sparse(d: Draw, names: str, shape: Shape, ordered: bool = True) -> Arguments:
     """The indices, values and shape, under these three names."""
     indices = coordinates(d, shape, ordered)
-    return dict(zip(names.split(), [indices, d.values([len(indices)]), shape]))
+    return dict(zip(names.split(), [indices, d.values([len(indices)]), shape], strict=True))
 
 
 @draws("SparseToDense", slack=0)
@@ -95,7 +94,9 @@ def reduce_sum(d: Draw) -> Arguments:
 @draws("SparseDenseCwiseAdd SparseDenseCwiseMul")
 def with_dense(d: Draw) -> Arguments:
     shape = d.shape(1, 3, empty=False)
-    return sparse(d, "sp_indices sp_values sp_shape", shape) | {"dense": d.values(d.narrower(shape))}
+    return sparse(d, "sp_indices sp_values sp_shape", shape) | {
+        "dense": d.values(d.narrower(shape))
+    }
 
 
 @draws("SparseAdd")
@@ -156,7 +157,7 @@ def columns(d: Draw, batch: int, names: str) -> Arguments:
     dense = [feature(d, [batch, d.int(1, 2)]) for _ in range(d.int(0, 1))]
     count, types = ("Nsparse", "sparse_values_types") if "Ragged" in d.op else ("N", "sparse_types")
     lists = {count: len(indices), types: types_of(parts[1]), "dense_types": types_of(dense)}
-    return dict(zip(names.split(), parts)) | {"dense_inputs": dense} | lists
+    return dict(zip(names.split(), parts, strict=True)) | {"dense_inputs": dense} | lists
 
 
 def hashing(d: Draw, out_type: str) -> Arguments:

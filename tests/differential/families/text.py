@@ -14,13 +14,26 @@ import tensorflow as tf
 from draw import TYPES, Arguments, Draw, Shape, draws
 
 PIECES = [
-    *(piece.encode() for piece in "a b Ab the 42 7 é É ß Σ İ 日本 😀 , . - _ ' \" \\ [ ] & <".split()),
+    *(
+        piece.encode()
+        for piece in "a b Ab the 42 7 é É ß Σ İ 日本 😀 , . - _ ' \" \\ [ ] & <".split()
+    ),
     *(b" ", b" ", b"  ", b"\t", b"\n", b"\v"),
 ]
-MALFORMED = [b"\xff", b"\x80", b"\xe6\x97", b"\xf0\x9f", b"\xed\xa0\x80", b"\xc0\xaf", b"\x00", b"\x01"]
+MALFORMED = [
+    b"\xff",
+    b"\x80",
+    b"\xe6\x97",
+    b"\xf0\x9f",
+    b"\xed\xa0\x80",
+    b"\xc0\xaf",
+    b"\x00",
+    b"\x01",
+]
 PATTERNS = [
-    *r"a \s+ \w+ \W \d{2} \D \S+$ ^ $ \b \B b* (a|b)(.) (?i)AB . .* (?s).+ \p{Lu} \PL \p{^Han}".split(),
-    *r"[^\w\s] [\d\-_] [[:punct:]] [^[:alpha:]] []a] [^]a] [[] [&&a] [+--] [a-] \<\> \Q.-\E|\Q[".split(),
+    *r"a \s+ \w+ \W \d{2} \D \S+$ ^ $ \b \B b* (a|b)(.) (?i)AB . .* (?s).+".split(),
+    *r"\p{Lu} \PL \p{^Han} \<\> \Q.-\E|\Q[".split(),
+    *r"[^\w\s] [\d\-_] [[:punct:]] [^[:alpha:]] []a] [^]a] [[] [&&a] [+--] [a-]".split(),
     *r"a{ a{,2} a{1,2}? \x41\142 \x{e9} (?P<x>a)|b (?m)^\w (?U)\w+ ( a) [a \1 (?=a) \C*".split(),
     r"""[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']""",
     "",
@@ -80,7 +93,11 @@ def join(d: Draw) -> Arguments:
 def reduce_join(d: Draw) -> Arguments:
     shape = d.shape(0, 3)
     axes = [axis - len(shape) * d.chance() for axis in d.sample(d.int(0, len(shape)), len(shape))]
-    return {"inputs": phrases(d, shape), "reduction_indices": axes, "separator": d.choice(["", "|"])}
+    return {
+        "inputs": phrases(d, shape),
+        "reduction_indices": axes,
+        "separator": d.choice(["", "|"]),
+    }
 
 
 @draws("UnsortedSegmentJoin")
@@ -115,7 +132,9 @@ def split_v2(d: Draw) -> Arguments:
 
 @draws("StringToHashBucket StringToHashBucketFast StringToHashBucketStrong")
 def buckets(d: Draw) -> Arguments:
-    texts = strings([8], lambda: d.random.randbytes(d.choice([d.int(0, 9), d.int(9, 70), d.int(65, 200), 128])))
+    texts = strings(
+        [8], lambda: d.random.randbytes(d.choice([d.int(0, 9), d.int(9, 70), d.int(65, 200), 128]))
+    )
     key = {"key": [d.int(0, 2**63 - 1), d.int(-9, 9)]} if "Strong" in d.op else {}
     name = "string_tensor" if d.op == "StringToHashBucket" else "input"
     return {name: texts, "num_buckets": d.choice([1000, 2**63 - 1])} | key

@@ -104,7 +104,14 @@ pub fn encode(call: &mut Call) -> Result<Vec<Tensor>> {
         data_len.to_le_bytes(),
     ]
     .concat();
-    let sample = |level: &f32| ((level * FULL_SCALE).round() as i16).to_le_bytes();
-    file.extend(audio.as_slice::<f32>()?.iter().flat_map(sample));
+    let header_len = file.len();
+    file.resize(header_len + data_len as usize, 0);
+    for (sample, level) in
+        file[header_len..].as_chunks_mut().0.iter_mut().zip(audio.as_slice::<f32>()?)
+    {
+        // `round` would be a call into the C library.
+        let level = f64::from(level * FULL_SCALE);
+        *sample = ((level + 0.5_f64.copysign(level)) as i16).to_le_bytes();
+    }
     Ok(vec![string(file)])
 }

@@ -59,21 +59,27 @@ pub fn decode(
         _ => PixelFormat::Rgb,
     });
     decoder.set_scale(options.scale);
-    let width = decoder.output_width();
-    let columns =
-        window.map(|window| crop(&mut decoder, vector(window, "crop_window")?)).transpose()?;
+    let size = [decoder.output_height(), decoder.output_width()];
+    let window =
+        window.map(|window| rows_and_columns(vector(window, "crop_window")?, size)).transpose()?;
+    // Upsampling sees only the blocks that are decoded, so cropping afterwards is not the same.
+    // The decoder cannot crop inks, but those are rarely subsampled.
+    if let Some([rows, columns]) = window.as_ref().filter(|_| !is_ink) {
+        decoder.set_crop_region(columns.start, rows.start, columns.len(), rows.len());
+    }
     decoder.set_dct_method(options.method);
     decoder.set_fast_upsample(!options.fancy_upscaling);
     decoder.set_lenient(options.recover);
     let mut image = decoder.decode_image().map_err(unreadable)?;
-    if let Some(columns) = columns {
-        // The decoder widens the window leftwards to the edge of a block, or to the whole image.
-        let left = if image.width == width { columns.start } else { image.width - columns.len() };
-        let size = image.pixel_format.bytes_per_pixel();
-        let rows = image.data.chunks_exact(image.width * size);
+    if let Some([rows, columns]) = window {
+        // The decoder widens a window leftwards, to the edge of a block.
+        let top = if image.height == size[0] { rows.start } else { 0 };
+        let left = if image.width == size[1] { columns.start } else { image.width - columns.len() };
+        let pixel = image.pixel_format.bytes_per_pixel();
+        let kept = image.data.chunks_exact(image.width * pixel).skip(top).take(rows.len());
         image.data =
-            Vec::from_iter(rows.map(|row| &row[left * size..][..columns.len() * size])).concat();
-        image.width = columns.len();
+            Vec::from_iter(kept.map(|row| &row[left * pixel..][..columns.len() * pixel])).concat();
+        (image.height, image.width) = (rows.len(), columns.len());
     }
     let shape = [image.height, image.width, channels];
     if !is_ink {
@@ -93,17 +99,15 @@ pub fn decode(
     )
 }
 
-/// Returns the window's columns.
-fn crop(decoder: &mut Decoder, window: &[i32]) -> Result<Range<usize>> {
+fn rows_and_columns(window: &[i32], [height, width]: [usize; 2]) -> Result<[Range<usize>; 2]> {
     let bounds: Option<Vec<usize>> = window.iter().map(|&n| n.try_into().ok()).collect();
     let Some(&[top, left, rows @ (1..), columns @ (1..)]) = bounds.as_deref() else {
         bail!(InvalidArgument, "crop_window must be [y, x, height, width], not {window:?}");
     };
-    let (height, width) = (decoder.output_height(), decoder.output_width());
+
     let inside = top + rows <= height && left + columns <= width;
     ensure!(inside, "crop_window {window:?} lies outside an image of {height} by {width}");
-    decoder.set_crop_region(left, top, columns, rows);
-    Ok(left..left + columns)
+    Ok([top..top + rows, left..left + columns])
 }
 
 pub fn extract_shape(node: &Node) -> Result<Kernel> {

@@ -106,11 +106,11 @@ impl<'a> Column<'a> {
     }
 }
 
-/// The crosses and their row splits. `make` gets the position of one value in each column.
-fn cross<T: Element>(
-    columns: &[Column],
-    make: impl Fn(&[usize]) -> Result<T>,
-) -> Result<(Tensor, Vec<usize>)> {
+/// The values and their row splits.
+type Crosses = (Tensor, Vec<usize>);
+
+/// `make` gets the position of one value in each column.
+fn cross<T: Element>(columns: &[Column], make: impl Fn(&[usize]) -> Result<T>) -> Result<Crosses> {
     let batch = columns.first().map_or(0, |column| column.splits.len() - 1);
     let alike = columns.iter().all(|column| column.splits.len() == batch + 1);
     ensure!(alike, "the inputs must all have the first one's batch size, {batch}");
@@ -138,7 +138,7 @@ fn cross<T: Element>(
     Ok((values, ends))
 }
 
-fn cross_texts(columns: &[Column], separator: &[u8]) -> Result<(Tensor, Vec<usize>)> {
+fn cross_texts(columns: &[Column], separator: &[u8]) -> Result<Crosses> {
     let texts = columns.iter().map(Column::texts).collect::<Result<Vec<_>>>()?;
     let texts = texts.iter().map(Tensor::as_slice::<Bytes>).collect::<Result<Vec<_>>>()?;
     cross(columns, |picks| {
@@ -152,7 +152,7 @@ fn cross_hashes(
     hashes: &[Vec<u64>],
     key: Option<u64>,
     buckets: usize,
-) -> Result<(Tensor, Vec<usize>)> {
+) -> Result<Crosses> {
     let buckets = if buckets == 0 { i64::MAX as u64 } else { buckets as u64 };
     cross(columns, |picks| {
         let picked = picks.iter().zip(hashes).map(|(&pick, hashes)| hashes[pick]);
@@ -161,10 +161,7 @@ fn cross_hashes(
 }
 
 /// How `SparseCross` and `RaggedCross` combine values: by hashing, if their output is numbers.
-fn combiner(
-    node: &Node,
-    out_type: &str,
-) -> Result<impl Fn(&[Column]) -> Result<(Tensor, Vec<usize>)> + use<>> {
+fn combiner(node: &Node, out_type: &str) -> Result<impl Fn(&[Column]) -> Result<Crosses> + use<>> {
     let hashed = node.attr::<DType>(out_type)? == DType::I64;
     let (key, buckets) = (node.attr::<i64>("hash_key")? as u64, node.attr("num_buckets")?);
     Ok(move |columns: &[Column]| {
@@ -176,7 +173,7 @@ fn combiner(
     })
 }
 
-fn as_sparse((values, splits): (Tensor, Vec<usize>)) -> Result<Vec<Tensor>> {
+fn as_sparse((values, splits): Crosses) -> Result<Vec<Tensor>> {
     let (indices, shape) = positions_in_rows(&[&splits])?;
     Ok(vec![indices, values, shape])
 }

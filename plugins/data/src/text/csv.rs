@@ -57,8 +57,10 @@ fn decode(node: &Node) -> Result<Kernel> {
     })
 }
 
+type Field<'a> = Cow<'a, [u8]>;
+
 /// A field, and the text after its delimiter if it has one.
-fn next_field(text: &[u8], delimiter: u8, quotes: bool) -> Result<(Cow<'_, [u8]>, Option<&[u8]>)> {
+fn next_field(text: &[u8], delimiter: u8, quotes: bool) -> Result<(Field<'_>, Option<&[u8]>)> {
     let Some(mut rest) = text.strip_prefix(b"\"").filter(|_| quotes) else {
         let mut parts = text.splitn(2, |&byte| byte == delimiter);
         let field = parts.next().unwrap_or_default();

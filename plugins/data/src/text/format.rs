@@ -12,9 +12,6 @@ use crate::define::{Kernel, Ops, kernel};
 use crate::shapes::{scalars, unknown};
 use crate::tensors::{scalar, string};
 
-/// An empty tensor takes no memory, however many rows of nothing it would print.
-const MAX_EMPTY_ROWS: usize = 1 << 16;
-
 pub fn define(ops: &mut Ops) {
     ops.pure(
         "StringFormat(inputs: T) -> (output: string) [T: list(type) >= 0; \
@@ -32,7 +29,7 @@ pub fn define(ops: &mut Ops) {
 fn format(node: &Node) -> Result<Kernel> {
     let (template, placeholder): (Bytes, Bytes) =
         (node.attr("template")?, node.attr("placeholder")?);
-    let at_each_end = usize::try_from(node.attr::<i64>("summarize")?).ok();
+    let at_each_end = usize::try_from(node.attr::<i64>("summarize")?).unwrap_or(usize::MAX);
     let places: Vec<usize> = memmem::find_iter(&template, &*placeholder).collect();
     kernel(move |call| {
         let inputs = call.take_rest();
@@ -42,13 +39,8 @@ fn format(node: &Node) -> Result<Kernel> {
         for (&place, tensor) in places.iter().zip(inputs) {
             text.extend(&template[copied..place]);
             copied = place + placeholder.len();
-            let brackets: usize = tensor.shape().iter().take_while(|&&dim| dim > 0).product();
-            if tensor.is_empty() && brackets > MAX_EMPTY_ROWS {
-                text.extend(b"[]");
-            } else {
-                let at_each_end = at_each_end.unwrap_or(tensor.len());
-                summarize(&*speller(tensor)?, tensor.shape(), (0, 0), at_each_end, &mut text);
-            }
+            let at_each_end = at_each_end.min(tensor.len());
+            summarize(&*speller(tensor)?, tensor.shape(), (0, 0), at_each_end, &mut text);
         }
         text.extend(&template[copied..]);
         Ok(vec![string(text)])
@@ -99,7 +91,8 @@ fn speller(tensor: &Tensor) -> Result<Box<dyn Fn(usize) -> Vec<u8> + '_>> {
     }
     spell! {
         i8, i16, i32, i64, u8, u16, u32, u64 => |x| x.to_string();
-        f16, bf16, f32 => |x| single((*x).into());
+        f16, bf16 => |x| single(x.to_f32());
+        f32 => |x| single(*x);
         f64 => |x| double(*x);
         Complex32 => |x| format!("({},{})", single(x.re), single(x.im));
         Complex64 => |x| format!("({},{})", double(x.re), double(x.im));

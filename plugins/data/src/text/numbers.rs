@@ -206,7 +206,8 @@ fn as_string(node: &Node) -> Result<Kernel> {
         spell! {
             i8, i16, i32, i64 => |x| printf.integer((*x).into(), true);
             u8, u16, u32, u64 => |x| printf.integer((*x).into(), false);
-            f16, bf16, f32, f64 => |x| printf.real((*x).into());
+            f16, bf16, f32 => |x| printf.real((*x).into());
+            f64 => |x| printf.real(*x);
             Complex32 => |x| printf.complex(x.re.into(), x.im.into());
             Complex64 => |x| printf.complex(x.re, x.im);
             bool => |x| x.to_string();
