@@ -97,7 +97,7 @@ fn speller(tensor: &Tensor) -> Result<Box<dyn Fn(usize) -> Vec<u8> + '_>> {
         Complex32 => |x| format!("({},{})", single(x.re), single(x.im));
         Complex64 => |x| format!("({},{})", double(x.re), double(x.im));
         bool => |x| u8::from(*x).to_string();
-        Bytes => |x| if tensor.rank() == 0 { x.to_vec() } else { escaped(x) };
+        Bytes => |x| escaped(x);
     }
     bail!(Unimplemented, "StringFormat cannot show a tensor of {}", tensor.dtype())
 }
