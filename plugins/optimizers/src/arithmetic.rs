@@ -10,7 +10,8 @@ use crate::einsum;
 const MAX_PARTS: usize = 64;
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
-    let rules = [neutral, idle, twice, negated, small_power, nested_concat, einsum::lower];
+    let rules =
+        [neutral, idle, twice, negated, small_power, nested_concat, restacked, einsum::lower];
     crate::apply_rules(graph, &rules)
 }
 
@@ -111,4 +112,23 @@ fn nested_concat(site: &Site) -> Option<Output> {
     })?;
     let inputs = [&parts[..position], inner, &concat.inputs()[position + 1..]].concat();
     Some(site.call("ConcatV2", &inputs))
+}
+
+/// A tensor that is made a list and stacked again.
+pub(crate) fn restacked(site: &Site) -> Option<Output> {
+    let [list, asked] = site.inputs_of(&["TensorListStack"])?;
+    let &[x, declared] = site.producer(list, &["TensorListFromTensor"])?.inputs() else {
+        return None;
+    };
+    let (length, item) = site.dims(x)?.split_first()?;
+    let admits = |(&size, dim): (&i64, &Dim)| size == -1 || dim.value() == Some(size);
+    let fits = |shape| {
+        site.integers(shape).is_some_and(|sizes| match site.rank(shape) {
+            Some(0) => sizes == [-1],
+            _ => sizes.len() == item.len() && sizes.iter().zip(item).all(admits),
+        })
+    };
+    let counts = admits((&site.node.attr("num_elements").ok()?, length));
+    (counts && fits(asked) && fits(declared) && site.dtype(x) == site.dtype(site.value))
+        .then_some(x)
 }

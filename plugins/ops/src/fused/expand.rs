@@ -2,9 +2,11 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use tenon_abi::{Expand, Node, Output, Result, Tensor, ensure, status};
+use tenon_abi::{Expand, Node, Output, Result, Tensor, bail, ensure, status};
 
 type Outputs = Result<Vec<Output>>;
+
+const MAX_UNROLLED: usize = 4096;
 
 pub(super) fn activation(op: &mut Expand) -> Outputs {
     Ok(vec![activate(op, &op.node.attr::<String>("activation")?, op.node.inputs()[0])?])
@@ -75,10 +77,43 @@ pub(super) fn attention(op: &mut Expand) -> Outputs {
 }
 
 pub(super) fn elementwise(op: &mut Expand) -> Outputs {
+    Ok(run_program(op, op.node.inputs().to_vec())?.pop().into_iter().collect())
+}
+
+/// An expansion cannot define a loop's functions, so this one is unrolled.
+pub(super) fn recurrence(op: &mut Expand) -> Outputs {
+    let size = |input: usize, axis: usize| op.inputs[input].shape.dims()?.get(axis)?.size();
+    let (Some(length @ 1..=MAX_UNROLLED), Some(units @ 1..), Some(columns)) =
+        (size(0, 0), size(1, 0), size(1, 1))
+    else {
+        bail!(Unimplemented, "it expands only for known weights and 1 to {MAX_UNROLLED} steps");
+    };
+    let (inputs, gates) = (op.node.inputs(), columns / units);
+    let results: Vec<usize> = op.node.attr("results")?;
+    ensure!(results.len() == inputs.len() - 2, "each state needs one result");
+    let steps =
+        op.patch.add_node(Node::new("Unpack", &inputs[..1]).with_attr("num", length as i64));
+    let axis = op.patch.constant(Tensor::scalar(1));
+    let (mut states, mut sequence) = (inputs[2..].to_vec(), Vec::new());
+    for step in 0..length {
+        let product = call(op, "MatMul", &[states[0], inputs[1]]);
+        let sum = call(op, "AddV2", &[steps.output(step), product]);
+        let split = Node::new("Split", &[axis, sum]).with_attr("num_split", gates as i64);
+        let split = op.patch.add_node(split);
+        let values =
+            run_program(op, (0..gates).map(|gate| split.output(gate)).chain(states).collect())?;
+        let next: Option<_> = results.iter().map(|&result| values.get(result).copied()).collect();
+        states = next.ok_or_else(|| status!(InvalidArgument, "a result is no value"))?;
+        sequence.push(states[0]);
+    }
+    Ok([call(op, "Pack", &sequence)].into_iter().chain(states).collect())
+}
+
+/// Appends to `values` the result of each of the node's `ops`.
+fn run_program(op: &mut Expand, mut values: Vec<Output>) -> Outputs {
     let (names, operands): (Vec<String>, Vec<i64>) =
         (op.node.attr("ops")?, op.node.attr("operands")?);
     ensure!(operands.len() == 2 * names.len(), "each op needs two operands");
-    let mut values = op.node.inputs().to_vec();
     for (name, pair) in names.iter().zip(operands.chunks(2)) {
         let value = |index: i64| {
             let value = usize::try_from(index).ok().and_then(|index| values.get(index).copied());
@@ -90,7 +125,7 @@ pub(super) fn elementwise(op: &mut Expand) -> Outputs {
         };
         values.push(result);
     }
-    Ok(values.pop().into_iter().collect())
+    Ok(values)
 }
 
 fn call(op: &mut Expand, name: &str, inputs: &[Output]) -> Output {

@@ -78,6 +78,17 @@ pub(crate) fn register(registrar: &mut Registrar) {
             .attrs("N: int >= 1; ops: list(string) >= 1; operands: list(int)")
             .shape(shapes::elementwise)
             .expansion(expand::elementwise),
+        // A recurrent layer over `steps` [time, batch, G * units], with states [batch, units]. Each
+        // step runs a program as above, whose first values are the G parts of
+        // `steps[t] + state 0 * weights` and then the states; `results` are the next states.
+        // `sequence` is state 0 after each step.
+        Op::new(
+            "_TenonRecurrence(steps: float, weights: float, initial: S * float) \
+             -> (sequence: float, last: S * float)",
+        )
+        .attrs("S: int >= 1; ops: list(string); operands: list(int); results: list(int)")
+        .shape(shapes::recurrence)
+        .expansion(expand::recurrence),
     ];
     ops.into_iter().for_each(|op| registrar.op(op));
 }

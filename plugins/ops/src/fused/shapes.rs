@@ -38,6 +38,17 @@ pub(super) fn elementwise(op: &mut Infer) -> Result<()> {
     broadcast_with_inputs(op, Vec::new(), 0)
 }
 
+pub(super) fn recurrence(op: &mut Infer) -> Result<()> {
+    let ([length, batch, _], [units, _]) = (dims::ranked(op, 0)?, dims::ranked(op, 1)?);
+    for state in 1..op.outputs.len() {
+        // After no step, a state is as it came, even if it would have been broadcast.
+        if op.dims(1 + state) == Some(&[batch, units]) {
+            op.set_shape(state, [batch, units])?;
+        }
+    }
+    op.set_shape(0, [length, batch, units])
+}
+
 fn broadcast_with_inputs(op: &mut Infer, dims: Vec<Dim>, first: usize) -> Result<()> {
     broadcast(op, dims, first).map_or(Ok(()), |dims| op.set_shape(0, dims))
 }

@@ -23,19 +23,22 @@ pub(super) fn merge(graph: &dyn Graph, found: &mut Loop) -> bool {
 }
 
 /// The type, start and step of a loop variable that counts.
-fn course(
+pub(super) fn course(
     graph: &dyn Graph,
     found: &Loop,
     index: usize,
     next: Output,
 ) -> Option<(DType, i64, i64)> {
-    let integer = |tensor: &Tensor| (tensor.rank() == 0).then(|| tensor.to_i64s().ok()?.pop())?;
     let ("Add" | "AddV2", &[counter, step]) = (found.at(next).op(), found.at(next).inputs()) else {
         return None;
     };
     let (start, step) = (graph.info(*found.node.inputs().get(index)?).constant()?, found.at(step));
     (argument_index(found.at(counter))? == index && step.op() == "Const").then_some(())?;
     Some((start.dtype(), integer(start)?, integer(&step.attr("value").ok()?)?))
+}
+
+pub(super) fn integer(tensor: &Tensor) -> Option<i64> {
+    (tensor.rank() == 0).then(|| tensor.to_i64s().ok()?.pop())?
 }
 
 /// The function with its arguments first, so that any node can read a twin's first instead.

@@ -1,8 +1,11 @@
 //! `loop_optimization`: moves work out of `While` loops, and drops TF1 branches that never run.
 
 mod branches;
+mod cell;
 mod counters;
 mod hoisting;
+pub(crate) mod recurrence;
+mod step;
 
 use tenon_abi::{Function, FunctionRef, Graph, Node, NodeId, Output, Patch, Result};
 use tenon_patterns::{Dependencies, is_control_flow};
@@ -10,7 +13,7 @@ use tenon_patterns::{Dependencies, is_control_flow};
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     branches::drop_dead(graph)?;
     let mut loops = graph.nodes();
-    loops.retain(|&id| matches!(graph[id].op(), "While" | "StatelessWhile"));
+    loops.retain(|&id| is_while(&graph[id]));
     if loops.is_empty() {
         return Ok(());
     }
@@ -62,10 +65,7 @@ impl Loop {
     fn updates(&self) -> impl Iterator<Item = (usize, Output)> {
         let results = self.body.nodes().iter().filter(|node| node.op() == "_Retval");
         results.filter_map(|result| {
-            let mut value = *result.inputs().first()?;
-            while let ("Identity", &[input]) = (self.at(value).op(), self.at(value).inputs()) {
-                value = input;
-            }
+            let value = past_identities(&self.body, *result.inputs().first()?);
             Some((result.attr("index").ok()?, value))
         })
     }
@@ -74,6 +74,18 @@ impl Loop {
     fn at(&self, value: Output) -> &Node {
         &self.body.nodes()[value.node.index()]
     }
+}
+
+fn is_while(node: &Node) -> bool {
+    matches!(node.op(), "While" | "StatelessWhile")
+}
+
+fn past_identities(function: &Function, mut value: Output) -> Output {
+    let at = |value: Output| &function.nodes()[value.node.index()];
+    while let ("Identity", &[input]) = (at(value).op(), at(value).inputs()) {
+        value = input;
+    }
+    value
 }
 
 /// The index of an `_Arg`.

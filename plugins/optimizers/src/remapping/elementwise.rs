@@ -77,7 +77,7 @@ impl Program {
     }
 }
 
-pub(super) fn is_elementwise(node: &Node) -> bool {
+pub(crate) fn is_elementwise(node: &Node) -> bool {
     Program::of(node).is_some()
 }
 

@@ -11,7 +11,8 @@ mod rows;
 use tenon_abi::{DType, Dim, Graph, Node, Output, Result, Tensor};
 use tenon_patterns::Site;
 
-use crate::{Rule, duplicates, layout, views};
+pub(crate) use self::elementwise::is_elementwise;
+use crate::{Rule, arithmetic, duplicates, layout, loops, views};
 
 const DENSE: &str = "_TenonDense";
 const CONV: &str = "_TenonConv2D";
@@ -23,7 +24,11 @@ const ELEMENTWISE: &str = "_TenonElementwise";
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     // Whole layers come first, since a smaller fusion could take a piece of one.
-    sweep(graph, &[layers::recognize, layers::batch_norm_of_rows, attention::fuse])?;
+    loops::recurrence::fuse(graph)?;
+    sweep(
+        graph,
+        &[arithmetic::restacked, layers::recognize, layers::batch_norm_of_rows, attention::fuse],
+    )?;
     sweep(graph, &[products::fuse, products::unwrap, epilogue::absorb, epilogue::cross_view])?;
     rows::narrow(graph)?;
     sweep(graph, &[products::expand_depthwise, elementwise::lower_batch_norm, elementwise::fuse])?;
@@ -53,7 +58,7 @@ fn look_alike(a: Option<&[Dim]>, b: Option<&[Dim]>) -> bool {
 fn per_channel<'a>(site: &Site<'a>, constant: Output, x: Output) -> Option<&'a [f32]> {
     let tensor = site.constant(constant)?;
     let is_row = tensor.shape().last().is_none_or(|&last| last == tensor.len());
-    let fits = is_row && !tensor.is_empty() && crate::arithmetic::fits_within(site, constant, x);
+    let fits = is_row && !tensor.is_empty() && arithmetic::fits_within(site, constant, x);
     tensor.as_slice().ok().filter(|_| fits)
 }
 

@@ -104,3 +104,11 @@ fn elementwise() {
             ops=[Sub, Gelu, Mul, SquaredDifference], operands=[0, 1, 3, -1, 4, 2, 5, 3])",
     );
 }
+
+#[test]
+fn recurrence() {
+    compare(
+        "_TenonRecurrence(arg[4, 2, 10], rand[5, 10], arg[2, 5], arg[2, 5], results=[7, 6],
+            ops=[Sigmoid, Mul, AddV2, Tanh], operands=[0, -1, 4, 3, 5, 1, 6, -1])",
+    );
+}

@@ -223,3 +223,41 @@ fn only_the_position_that_is_read_is_computed() {
         ],
     );
 }
+
+#[test]
+fn recurrent_loops() {
+    let variables = "i = int[]; n = int[]; h = arg[]; c = arg[]; xs = list[]; ys = list[];";
+    let graph = |time: &str, cell: &str, place: &str, count: &str, limit: &str| {
+        format!(
+            "cond {{ {variables} return Less(i, n) }}
+             body {{ {variables} x = TensorListGetItem(xs, i, [-1, 3], element_dtype=float32);
+                 {cell}; return AddV2(i, 1), n, y, d, xs, TensorListSetItem(ys, {place}, y) }}
+             x = arg[{time}, 2, 3]; t = GatherV2(Shape(x), 0, 0);
+             ys = TensorListReserve([2, 4], {count}, element_dtype=float32);
+             w = While(0, {limit}, arg[2, 4], arg[2, 4], TensorListFromTensor(x, [-1, 3]), ys, cond=cond, body=body);
+             return TensorListStack(w:5, [2, 4], element_dtype=float32), w:3"
+        )
+    };
+    let lstm = "z = BiasAdd(AddV2(MatMul(x, rand[3, 16]), MatMul(h, rand[4, 16])), rand[16]);
+        g = Split(1, z, num_split=4); d = AddV2(Mul(Sigmoid(g:1), c), Mul(Sigmoid(g), Tanh(g:2)));
+        y = Mul(Sigmoid(g:3), Tanh(d))";
+    let simple =
+        "y = Tanh(AddV2(MatMul(h, rand[4, 4]), AddV2(MatMul(x, rand[3, 4]), rand[4]))); d = c";
+    let gated = "y = Mul(Sigmoid(MatMul(x, rand[3, 4])), MatMul(h, rand[4, 4])); d = c";
+    let checked = format!("{simple}; await Assert(Less(i, 2), i)");
+    let lists = "TensorListFromTensor TensorListFromTensor TensorListReserve TensorListStack While";
+    let unfused = format!("Dense GatherV2 Shape {lists}");
+    check(
+        "",
+        &[
+            (&graph("?5", lstm, "i", "t", "t"), "Dense Recurrence"),
+            (&graph("?5", lstm, "0", "1", "t"), "Dense Recurrence StridedSlice Sum"),
+            (&graph("?0", lstm, "0", "1", "t"), "Dense Recurrence StridedSlice Sum"),
+            (&graph("?5", simple, "i", "t", "t"), "Dense Recurrence"),
+            (&graph("?5", lstm, "i", "t", "3"), &unfused),
+            (&graph("?5", lstm, "1", "2", "t"), &unfused),
+            (&graph("?5", gated, "i", "t", "t"), &unfused),
+            (&graph("?5", &checked, "i", "t", "t"), &format!("! {unfused}")),
+        ],
+    );
+}
