@@ -14,6 +14,8 @@ use super::{Attempt, Env, Failure, Response};
 const REQUEST_LIMIT: Duration = Duration::from_secs(3600);
 /// How long a server may work in silence on a copy, or on joining an upload.
 const SLOW_ANSWER: Duration = Duration::from_secs(120);
+/// A server takes longer to answer a large upload: the usual wait again for each so many bytes.
+const BODY_PER_WAIT: f64 = (16 << 20) as f64;
 /// How long a metadata server has to show that it exists.
 const PROBE_LIMIT: Duration = Duration::from_millis(1200);
 
@@ -178,7 +180,10 @@ impl Client {
         let secure = message.uri().scheme() == Some(&http::uri::Scheme::HTTPS);
         let config = self.agent.configure_request(message);
         let config = match request.manner {
-            Manner::Plain => config,
+            Manner::Plain => {
+                let shares = 1.0 + request.body.len() as f64 / BODY_PER_WAIT;
+                config.timeout_per_read(Some(self.silence.mul_f64(shares)))
+            }
             Manner::Redirected => config.max_redirects(10).https_only(secure),
             Manner::Slow => config.timeout_per_read(Some(self.silence.max(SLOW_ANSWER))),
             Manner::Probe => config.proxy(None).timeout_global(Some(PROBE_LIMIT)),
