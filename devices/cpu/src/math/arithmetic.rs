@@ -97,11 +97,12 @@ fn floor_div<T: Ordered>(x: T, y: T) -> T {
     x.over(y).minus(if is_against(remainder(x, y), y) { T::ONE } else { T::ZERO })
 }
 
-/// Whether any element of an integer tensor passes the test. Other tensors have none that does.
-fn any_integer(x: &Tensor, test: impl Fn(i128) -> bool) -> Result<bool> {
+/// Whether the second operand has an integer that passes the test, and that is used.
+fn any_integer(inputs: &[&Tensor], test: impl Fn(i128) -> bool) -> Result<bool> {
+    let x = inputs[1];
     macro_rules! search {
         ($($type:ty),*) => {$(
-            if x.dtype() == <$type as tenon_abi::Element>::DTYPE {
+            if x.dtype() == <$type as tenon_abi::Element>::DTYPE && !inputs[0].is_empty() {
                 return Ok(x.as_slice::<$type>()?.iter().fold(false, |any, &x| any | test(x.into())));
             }
         )*};
@@ -111,7 +112,7 @@ fn any_integer(x: &Tensor, test: impl Fn(i128) -> bool) -> Result<bool> {
 }
 
 fn no_zero_divisor(inputs: &[&Tensor]) -> Result<()> {
-    ensure!(!any_integer(inputs[1], |y| y == 0)?, "integer division by zero");
+    ensure!(!any_integer(inputs, |y| y == 0)?, "integer division by zero");
     Ok(())
 }
 
@@ -136,7 +137,7 @@ fn power(_: &Node, dtype: DType) -> Result<Loop> {
         complex: |x, y| if y == T::ZERO { T::ONE } else { x.powc(y) },
     )?;
     Ok(inner.or_where_nan(f64::powf).costing(16).checking(|inputs| {
-        ensure!(!any_integer(inputs[1], |y| y < 0)?, "integers cannot have negative powers");
+        ensure!(!any_integer(inputs, |y| y < 0)?, "integers cannot have negative powers");
         Ok(())
     }))
 }

@@ -73,7 +73,7 @@ impl Loop {
         Self { cost, ..self }
     }
 
-    /// Refuses the operands that `check` does, unless the result is empty.
+    /// Refuses the operands that `check` does.
     pub fn checking(self, check: Check) -> Self {
         Self { check: Some(check), ..self }
     }
@@ -165,6 +165,7 @@ fn converter(narrow: DType, of_loop: DType, direction: usize) -> Result<Option<C
 
 /// Runs a loop over operands that broadcast, for a result of type `dtype`.
 pub fn map(cx: &Cx, inner: &Loop, inputs: &[&Tensor], dtype: DType) -> Result<Tensor> {
+    inner.check.map_or(Ok(()), |check| check(inputs))?;
     let mut shape = Shape::from(inputs[0].shape());
     for input in inputs[1..].iter().filter(|input| input.shape() != inputs[0].shape()) {
         shape = tenon_geometry::broadcast(&shape, input.shape())?;
@@ -174,7 +175,6 @@ pub fn map(cx: &Cx, inner: &Loop, inputs: &[&Tensor], dtype: DType) -> Result<Te
     if count == 0 {
         return Ok(result);
     }
-    inner.check.map_or(Ok(()), |check| check(inputs))?;
 
     let is_plain = |input: &&Tensor| input.len() == count && input.dtype() == inner.input;
     if count * inner.cost <= TASK_COST && dtype == inner.output && inputs.iter().all(is_plain) {

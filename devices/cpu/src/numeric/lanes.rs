@@ -48,6 +48,9 @@ impl Flag {
 /// The elements in `bytes`, which must be aligned for them.
 #[inline]
 pub fn typed<T: Lane>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() {
+        return &[];
+    }
     let start = bytes.as_ptr().cast::<T>();
     assert!(start.is_aligned());
     // SAFETY: they are aligned and in bounds, and any bytes are a `Lane`.

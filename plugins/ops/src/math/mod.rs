@@ -2,7 +2,7 @@
 
 mod gradient;
 
-use tenon_abi::{DType, Dim, DimOp, Infer, Registrar, Result};
+use tenon_abi::{DType, Dim, DimOp, Infer, Registrar, Result, Shape, TensorInfo};
 
 use crate::define::{FLOAT, FLOAT_OR_COMPLEX, NUMBER, REAL, define, unchanged};
 use crate::dims;
@@ -116,7 +116,14 @@ fn broadcast(op: &mut Infer) -> Result<()> {
         let Some(dims) = op.dims(input) else { return Ok(()) };
         shape = dims::broadcast(op, &shape, dims)?;
     }
-    op.set_shape(0, shape)
+    op.set_shape(0, shape)?;
+    // Values that cannot be followed still get symbols, which later arithmetic can cancel.
+    let count = op.outputs[0].shape.known().and_then(|shape| Shape::count(&shape).ok());
+    let are_followed = op.inputs.iter().all(|input| input.values().is_some());
+    if let Some(count) = count.filter(|&count| are_followed && count <= TensorInfo::MAX_VALUES) {
+        set_values(op, &vec![Dim::UNKNOWN; count]);
+    }
+    Ok(())
 }
 
 fn all_equal(op: &mut Infer) -> Result<()> {
@@ -179,7 +186,7 @@ fn range(op: &mut Infer) -> Result<()> {
     if length.value().is_some_and(|length| length < 0) {
         return op.set_shape(0, [Dim::UNKNOWN]);
     }
-    if let Some(length) = length.size().filter(|&n| n <= tenon_abi::TensorInfo::MAX_VALUES) {
+    if let Some(length) = length.size().filter(|&n| n <= TensorInfo::MAX_VALUES) {
         let value = |step| op.combine(DimOp::Add, start, op.combine(DimOp::Mul, step, delta));
         let values: Vec<Dim> = (0..length).map(value).collect();
         set_values(op, &values);
