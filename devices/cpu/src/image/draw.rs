@@ -2,7 +2,7 @@
 
 use tenon_abi::{DType, Registrar, Result, Tensor, ensure};
 
-use crate::numeric::{compute, dims, kernels};
+use crate::numeric::{Cx, compute, dims, kernels, map1};
 
 /// TensorFlow's colours for boxes that are given none, as RGBA.
 const PALETTE: [[f32; 4]; 10] = [
@@ -20,11 +20,11 @@ const PALETTE: [[f32; 4]; 10] = [
 
 pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "DrawBoundingBoxes DrawBoundingBoxesV2", |_| {
-        compute(|_, inputs| Ok([draw(inputs)?]))
+        compute(|cx, inputs| Ok([draw(cx, inputs)?]))
     });
 }
 
-fn draw([mut images, boxes, colors]: [Tensor; 3]) -> Result<Tensor> {
+fn draw(cx: &Cx, [images, boxes, colors]: [Tensor; 3]) -> Result<Tensor> {
     let ([batch, height, width, depth], [owners, count, edges]) =
         (dims("the images", &images)?, dims("boxes", &boxes)?);
     ensure!(
@@ -44,6 +44,7 @@ fn draw([mut images, boxes, colors]: [Tensor; 3]) -> Result<Tensor> {
     if images.is_empty() {
         return Ok(images);
     }
+    let mut images = map1(cx, &images, |x: f32| x)?;
     let pixels = images.as_mut_slice::<f32>()?;
     for (index, &[top, left, bottom, right]) in
         boxes.as_slice::<f32>()?.as_chunks().0.iter().enumerate()

@@ -107,6 +107,9 @@ impl<T: Field> Dense<T> {
     }
 }
 
+/// So many sums stay in registers while [`add_rows`] adds to them.
+pub const STRIP: usize = 64;
+
 /// Adds to `sums` each of some rows, `stride` apart, times its factor and `sign`.
 pub fn add_rows<T: Number>(sums: &mut [T], factors: &[T], sign: T, rows: &[T], stride: usize) {
     let len = sums.len();
@@ -116,11 +119,28 @@ pub fn add_rows<T: Number>(sums: &mut [T], factors: &[T], sign: T, rows: &[T], s
         *sum = sum.plus(sign.times(terms.fold(T::ZERO, |sum, (&a, &b)| sum.plus(a.times(b)))));
         return;
     }
+    if let Ok(strip) = <&mut [T; STRIP]>::try_from(&mut *sums) {
+        let mut totals = *strip;
+        *strip = crate::numeric::vectorised(
+            #[inline(always)]
+            move || {
+                for (&factor, row) in factors.iter().zip(rows.chunks(stride)) {
+                    let (factor, row) = (sign.times(factor), &row[..STRIP]);
+                    for at in 0..STRIP {
+                        totals[at] = totals[at].plus(factor.times(row[at]));
+                    }
+                }
+                totals
+            },
+        );
+        return;
+    }
     // Four rows at a time spare most of the loads and stores of the sums.
     let (fours, rest) = factors.as_chunks::<4>();
     crate::numeric::vectorised(
         #[inline(always)]
         || {
+            let sums = &mut sums[..len];
             for (index, four) in fours.iter().enumerate() {
                 let [a, b, c, d] = [
                     sign.times(four[0]),

@@ -7,6 +7,9 @@ use super::dense::{Dense, Field, each};
 use super::matrices;
 use crate::numeric::{Cx, Number, add_scaled, compute, dispatch, dot, kernels};
 
+/// So many reflections are applied together, while they and a column are in the cache.
+const PANEL: usize = 32;
+
 pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "Qr", |node| {
         let is_full = node.attr("full_matrices")?;
@@ -61,9 +64,12 @@ impl<T: Field> Reflection<T> {
 /// The first `count` columns, as rows, of the unitary matrix that undoes some reflections.
 pub fn undone<T: Field>(reflections: &[Reflection<T>], count: usize, len: usize) -> Dense<T> {
     let mut columns = Dense::identity(count, len);
-    for reflection in reflections.iter().rev() {
-        for column in len - reflection.vector.len()..count {
-            reflection.apply(&mut columns[column], true);
+    for panel in reflections.chunks(PANEL).rev() {
+        for column in 0..count {
+            let reaches = |reflection: &&Reflection<T>| column + reflection.vector.len() >= len;
+            for reflection in panel.iter().rev().filter(reaches) {
+                reflection.apply(&mut columns[column], true);
+            }
         }
     }
     columns
@@ -81,8 +87,9 @@ impl<T: Field> Qr<T> {
     /// With `pivots`, the longest column that is left always goes next.
     pub fn of(a: &Dense<T>, pivots: bool) -> Self {
         let (mut columns, mut order): (_, Vec<usize>) = (a.transposed(), (0..a.columns).collect());
-        let mut reflections = Vec::new();
-        for k in 0..a.rows.min(a.columns) {
+        let (mut reflections, mut applied) = (Vec::<Reflection<T>>::new(), 0);
+        let rank = a.rows.min(a.columns);
+        for k in 0..rank {
             if pivots {
                 let lengths =
                     (k..a.columns).map(|j| (j, dot(&columns[j][k..], &columns[j][k..]).re()));
@@ -92,10 +99,16 @@ impl<T: Field> Qr<T> {
                 columns.swap_rows(k, longest);
                 order.swap(k, longest);
             }
+            reflections[applied..].iter().for_each(|earlier| earlier.apply(&mut columns[k], false));
             let (reflection, diagonal) = Reflection::flattening(&columns[k][k..]);
             columns[k][k] = T::real(diagonal);
-            (k + 1..a.columns).for_each(|later| reflection.apply(&mut columns[later], false));
             reflections.push(reflection);
+            if pivots || k + 1 == rank || k + 1 == applied + PANEL {
+                for later in k + 1..a.columns {
+                    reflections[applied..].iter().for_each(|each| each.apply(&mut columns[later], false));
+                }
+                applied = k + 1;
+            }
         }
         Self { columns, reflections, order }
     }

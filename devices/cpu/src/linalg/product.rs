@@ -1,12 +1,12 @@
 //! Matrix and cross products.
 
-use tenon_abi::{Registrar, Result, Shape, Tensor, ensure};
+use tenon_abi::{DType, Registrar, Result, Shape, Tensor, ensure};
 
 use super::matrices;
-use crate::args;
+use crate::{args, copy};
 use crate::math::same_shapes;
 use crate::numeric::{
-    Cx, Gemm, Matrix, Number, Walk, cast, compute, dims, dispatch, filled, kernels, map1, rows,
+    Cx, Gemm, Matrix, Number, Real, Walk, cast, compute, dims, dispatch, filled, kernels, map1, rows,
     wide,
 };
 
@@ -53,7 +53,13 @@ pub fn product(cx: &Cx, gemm: Gemm, [x, y]: [&Tensor; 2], flips: [bool; 2]) -> R
     );
     let batch = tenon_geometry::broadcast(x_batch, y_batch)?;
     let shape: Shape = args::joined(&[&batch, &[rows, columns]]);
-    dispatch!(numbers, x.dtype(), T => filled(cx, &shape, |products: &mut [T]| {
+    if x.dtype().is_complex() {
+        let real = dispatch!(floats, if x.dtype() == DType::C64 { DType::F32 } else { DType::F64 }, T => {
+            as_real::<T>(cx, [x, y], flips)
+        })?;
+        return product(cx, gemm, [&real[0], &real[1]], [false; 2])?.bitcast(x.dtype(), &shape);
+    }
+    dispatch!(ordered, x.dtype(), T => filled(cx, &shape, |products: &mut [T]| {
         let (x_walk, y_walk) = (Walk::new(x_batch, &batch), Walk::new(y_batch, &batch));
         let (x, y) = (x.as_slice::<T>()?, y.as_slice::<T>()?);
         let operands = |index| [
@@ -62,6 +68,30 @@ pub fn product(cx: &Cx, gemm: Gemm, [x, y]: [&Tensor; 2], flips: [bool; 2]) -> R
         ];
         gemm.multiply_batch(cx, &operands, products)
     }))
+}
+
+/// Real matrices whose product has the parts of a complex one side by side: `x` with its own parts
+/// so, and `y` with each row followed by that row times `i`.
+fn as_real<T: Real>(cx: &Cx, operands: [&Tensor; 2], flips: [bool; 2]) -> Result<[Tensor; 2]> {
+    let upright = |index: usize| {
+        let (x, rank) = (operands[index], operands[index].rank());
+        let mut order: Shape = (0..rank).collect();
+        order.swap(rank - 1, rank - 1 - usize::from(flips[index]));
+        let x = copy::transpose(cx, x, &order)?;
+        let shape = args::resized(x.shape(), rank - 1, 2 * x.shape()[rank - 1]);
+        x.bitcast(T::DTYPE, &shape)
+    };
+    let y = upright(1)?;
+    let ((batch, count, width), parts) = (matrices(&y)?, y.as_slice::<T>()?);
+    let shape = args::joined(&[batch, &[2 * count, width]]);
+    let doubled = rows(cx, &shape, 2 * width, 2 * width, |row, both: &mut [T]| {
+        let (plain, turned) = both.split_at_mut(width);
+        plain.copy_from_slice(&parts[row * width..][..width]);
+        for (turned, &[re, im]) in turned.as_chunks_mut().0.iter_mut().zip(plain.as_chunks().0) {
+            *turned = [-im, re];
+        }
+    })?;
+    Ok([upright(0)?, doubled])
 }
 
 fn cross<T: Number>(cx: &Cx, a: &Tensor, b: &Tensor) -> Result<Tensor> {

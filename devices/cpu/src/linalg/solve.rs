@@ -3,7 +3,7 @@
 use num_traits::Float;
 use tenon_abi::{Registrar, Result, Tensor, ensure};
 
-use super::dense::{Dense, Field, add_rows, each};
+use super::dense::{Dense, Field, STRIP, add_rows, each};
 use super::{matrices, svd};
 use crate::numeric::{Cx, Number, Walk, add_scaled, compute, dispatch, dot, kernels, scalar};
 
@@ -86,6 +86,17 @@ fn cholesky_factors<T: Field>(cx: &Cx, x: &Tensor) -> Result<[Tensor; 1]> {
 /// Overwrites `b` with the solution of `a x = b`, reading one triangle of `a`.
 fn substitute<T: Field>(a: &Dense<T>, b: &mut Dense<T>, is_lower: bool, has_unit_diagonal: bool) {
     let (n, width) = (a.rows, b.columns);
+    if width > STRIP {
+        // A strip of columns stays in the cache from its first row to its last.
+        for start in (0..width).step_by(STRIP) {
+            let columns = start..width.min(start + STRIP);
+            let data = (0..n).map(|row| &b[row][columns.clone()]).collect::<Vec<_>>().concat();
+            let mut strip = Dense { rows: n, columns: columns.len(), data };
+            substitute(a, &mut strip, is_lower, has_unit_diagonal);
+            (0..n).for_each(|row| b[row][columns.clone()].copy_from_slice(&strip[row]));
+        }
+        return;
+    }
     for step in 0..n {
         let row = if is_lower { step } else { n - 1 - step };
         let (above, rest) = b.data.split_at_mut(row * width);

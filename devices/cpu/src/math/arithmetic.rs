@@ -30,7 +30,7 @@ pub fn register(registrar: &mut Registrar) {
         "Inv Reciprocal" => { inexact: |x| T::ONE.over(x) }
         "Sign" => {
             floats: |x| if x == 0.0 { 0.0 } else { x.signum() },
-            signed: |x| x.signum(),
+            signed: |x| x.clamp(-1, 1),
             complex: |x| if x == T::ZERO { x } else { x.unscale(x.norm()) },
         }
         "Floor" => { floats: |x| x.floor() }

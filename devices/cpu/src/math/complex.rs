@@ -5,7 +5,7 @@ use std::convert::identity;
 use num_complex::Complex;
 use tenon_abi::Registrar;
 
-use crate::numeric::elementary::atan2;
+use crate::numeric::elementary::{self, atan2};
 use crate::numeric::{Real, table};
 
 pub fn register(registrar: &mut Registrar) {
@@ -30,6 +30,12 @@ fn magnitude<T: Real>(z: Complex<T>) -> T {
     if (re == T::TOP) | (im == T::TOP) { T::TOP } else { far * (T::ONE + slope * slope).sqrt() }
 }
 
+/// The principal logarithm.
+#[inline(always)]
+pub fn ln<T: Real>(z: Complex<T>) -> Complex<T> {
+    Complex::new(elementary::ln(magnitude(z)), atan2(z.im, z.re))
+}
+
 /// `e^z - 1`, accurate near zero.
 pub fn exp_m1<T: Real>(z: Complex<T>) -> Complex<T> {
     let (growth, half_sine) = (z.re.exp_m1(), (z.im * T::of(0.5)).sin());
@@ -40,7 +46,7 @@ pub fn exp_m1<T: Real>(z: Complex<T>) -> Complex<T> {
 /// `ln(1 + z)`, accurate near zero.
 pub fn ln_1p<T: Real>(z: Complex<T>) -> Complex<T> {
     if z.norm_sqr() > T::of(0.25) {
-        return (z + T::ONE).ln();
+        return ln(z + T::ONE);
     }
     let excess = z.re * (z.re + T::of(2.0)) + z.im * z.im;
     Complex::new(excess.ln_1p() * T::of(0.5), z.im.atan2(z.re + T::ONE))

@@ -1,12 +1,10 @@
 //! Roots, exponentials, trigonometry and special functions.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
 use tenon_abi::{Registrar, Result, Tensor, ensure};
 
-use super::{complex, special};
+use super::{complex, fitted, special};
 use crate::numeric::elementary::{self, atan2, ln, ln_1p, other_leg, sin_cos};
-use crate::numeric::{Number, Ordered, table};
+use crate::numeric::{Number, Ordered, elementwise, table};
 
 pub fn register(registrar: &mut Registrar) {
     table! { registrar, |inner| inner.costing(8);
@@ -14,11 +12,11 @@ pub fn register(registrar: &mut Registrar) {
         "Rsqrt" => { floats: |x| 1.0 / x.sqrt(), complex: |z| T::ONE.over(complex::sqrt(z)) }
         "Exp" => { floats: |x| elementary::exp(x), complex: |z| z.exp() }
         "Expm1" => { floats: |x| elementary::exp_m1(x), complex: |z| complex::exp_m1(z) }
-        "Log" => { floats: |x| ln(x), complex: |z| z.ln() }
+        "Log" => { floats: |x| ln(x), complex: |z| complex::ln(z) }
         "Log1p" => { floats: |x| ln_1p(x), complex: |z| complex::ln_1p(z) }
         "Xlogy" => {
             floats: |x, y| if x == 0.0 { 0.0 } else { x * ln(y) },
-            complex: |x, y| if x == T::ZERO { T::ZERO } else { x * y.ln() },
+            complex: |x, y| if x == T::ZERO { T::ZERO } else { x * complex::ln(y) },
         }
         "Xlog1py" => {
             floats: |x, y| if x == 0.0 { 0.0 } else { x * ln_1p(y) },
@@ -54,21 +52,14 @@ pub fn register(registrar: &mut Registrar) {
             complex: |z| complex::turned(z, complex::tanh),
         }
     }
+    elementwise(registrar, fitted::OPS, fitted::select);
     table! { registrar, |inner| inner.costing(64);
-        "Erf" => { single: |x| libm::erff(x), double: |x| libm::erf(x) }
-        "Erfc" => { single: |x| libm::erfcf(x), double: |x| libm::erfc(x) }
-        "Ndtri" => { floats: |p| T::of(special::ndtri(p.double())) }
-        "Erfinv" => { floats: |x| T::of(special::ndtri((0.5 * x + 0.5).double()) * FRAC_1_SQRT_2) }
         "Lgamma" => { single: |x| libm::lgammaf(x), double: |x| libm::lgamma(x) }
         "Digamma" => { floats: |x| T::of(special::digamma(x.double())) }
         "Polygamma" => { floats: |n, x| T::of(special::polygamma(n.double(), x.double())) }
         "Zeta" => { floats: |x, q| T::of(special::zeta(x.double(), q.double())) }
         "Igamma" => { floats: |a, x| T::of(special::gamma_tails(a.double(), x.double()).0) }
         "Igammac" => { floats: |a, x| T::of(special::gamma_tails(a.double(), x.double()).1) }
-        "BesselI0e" => { floats: |x| T::of(special::scaled_bessel(0, x.double())) }
-        "BesselI1e" => { floats: |x| T::of(special::scaled_bessel(1, x.double())) }
-        "BesselI0" => { floats: |x| T::of(special::scaled_bessel(0, x.double())) * x.abs().exp() }
-        "BesselI1" => { floats: |x| T::of(special::scaled_bessel(1, x.double())) * x.abs().exp() }
     }
     table! { registrar, |inner| inner.costing(256).checking(one_shape_or_scalars);
         "Betainc" => { floats: |a, b, x| T::of(special::beta(a.double(), b.double(), x.double())) }

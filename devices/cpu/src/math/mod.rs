@@ -3,6 +3,7 @@
 mod arithmetic;
 mod comparison;
 mod complex;
+mod fitted;
 mod functions;
 mod quantize;
 mod sequence;

@@ -3,8 +3,9 @@
 use tenon_abi::{Prepare, Registrar, Result, Tensor, ensure};
 
 use crate::numeric::{
-    Compute, Cx, Real, compute, dims, dispatch, integer, kernels, rows, vectorised,
+    Compute, Cx, Real, compute, dims, dispatch, integer, kernels, map2, map3, rows, vectorised,
 };
+use crate::reduce::sum;
 
 pub fn register(registrar: &mut Registrar) {
     let forward =
@@ -16,7 +17,7 @@ pub fn register(registrar: &mut Registrar) {
     let backward: Vec<String> = forward.split(' ').map(|op| format!("{op}Gradient")).collect();
     kernels(registrar, &backward.join(" "), |node| {
         let quantizer = Quantizer::of(node)?;
-        compute(move |_, inputs| quantizer.gradients(inputs))
+        compute(move |cx, inputs| quantizer.gradients(cx, inputs))
     });
     let round_trips = "QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4";
     kernels(registrar, round_trips, round_trip);
@@ -78,26 +79,27 @@ impl Quantizer {
         let (grids, values) = (self.grids(x, min, max)?, x.as_slice::<f32>()?);
         // TensorFlow divides in one of the three ops, and multiplies in the others.
         let divides = self.range.is_none() && !self.is_per_channel;
-        let flat = Grid { low: 0.0, high: 0.0, step: 0.0, per_unit: 0.0 };
-        let width = 256_usize.next_multiple_of(grids.len().max(1));
-        let grids: Vec<Grid> =
-            grids.iter().cycle().take(width).map(|g| g.unwrap_or(flat)).collect();
-        let column = |field: fn(&Grid) -> f32| grids.iter().map(field).collect::<Vec<f32>>();
-        let (lows, highs) = (column(|grid| grid.low), column(|grid| grid.high));
-        let (steps, per_units) = (column(|grid| grid.step), column(|grid| grid.per_unit));
-        rows(cx, x.shape(), width, 4 * width, |row, to: &mut [f32]| {
-            let bounds = values[row * width..].iter().zip(lows.iter().zip(&highs));
-            let inputs = bounds.zip(steps.iter().zip(&per_units));
+        let (lows, highs) = (field(&grids, 0.0, |grid| grid.low), field(&grids, 0.0, |grid| grid.high));
+        let steps = field(&grids, 0.0, |grid| grid.step);
+        let scales = field(&grids, 1.0, if divides { |grid| grid.step } else { |grid| grid.per_unit });
+        let zeros = field(&grids, 0.0, |grid| (-grid.low * grid.per_unit + 0.5).floor());
+        // The fields repeat to the length of a run, so that the loop has no channels to track.
+        let width = 1024_usize.next_multiple_of(grids.len().max(1));
+        let fields = [lows, highs, steps, scales, zeros].map(|field| field.repeat(width / field.len().max(1)));
+        rows(cx, x.shape(), width, 2 * width, |row, to: &mut [f32]| {
+            let (len, x) = (to.len(), &values[row * width..][..to.len()]);
+            let [lows, highs, steps, scales, zeros] = &fields;
             vectorised(
                 #[inline(always)]
-                || {
-                    for (to, ((&x, (&low, &high)), (&step, &per_unit))) in to.iter_mut().zip(inputs)
-                    {
+                move || {
+                    let (lows, highs, steps) = (&lows[..len], &highs[..len], &steps[..len]);
+                    let (scales, zeros, x, to) = (&scales[..len], &zeros[..len], &x[..len], &mut to[..len]);
+                    for at in 0..len {
+                        let (x, low, high, scale) = (x[at], lows[at], highs[at], scales[at]);
                         let x = if x > high { high } else { x };
                         let shifted = if x < low { low } else { x } - low;
-                        let level = if divides { shifted / step } else { shifted * per_unit };
-                        let level = (level - (-low * per_unit + 0.5).floor() + 0.5).floor();
-                        *to = if step == 0.0 { 0.0 } else { level * step };
+                        let level = if divides { shifted / scale } else { shifted * scale };
+                        to[at] = (level - zeros[at] + 0.5).floor() * steps[at];
                     }
                 },
             );
@@ -105,23 +107,23 @@ impl Quantizer {
     }
 
     /// Gradients pass inside the range; outside it they go to the nearer bound.
-    fn gradients(&self, [mut passed, x, min, max]: [Tensor; 4]) -> Result<[Tensor; 3]> {
-        super::same_shapes(&[&passed, &x])?;
+    fn gradients(&self, cx: &Cx, [dy, x, min, max]: [Tensor; 4]) -> Result<[Tensor; 3]> {
+        super::same_shapes(&[&dy, &x])?;
         let grids = self.grids(&x, &min, &max)?;
-        let (mut below, mut above) = (vec![0.0; grids.len()], vec![0.0; grids.len()]);
-        let each = passed.as_mut_slice::<f32>()?.iter_mut().zip(x.as_slice::<f32>()?);
-        for ((gradient, &x), (channel, grid)) in each.zip(grids.iter().enumerate().cycle()) {
-            let Some(Grid { low, high, .. }) = *grid else { continue };
-            below[channel] += *gradient * f32::from(x < low);
-            above[channel] += *gradient * f32::from(x > high);
-            *gradient *= f32::from((x >= low) & (x <= high));
-        }
-        Ok([
-            passed,
-            Tensor::from_slice(min.shape(), &below)?,
-            Tensor::from_slice(min.shape(), &above)?,
-        ])
+        let low = Tensor::from_slice(min.shape(), &field(&grids, f32::NEG_INFINITY, |grid| grid.low))?;
+        let high = Tensor::from_slice(min.shape(), &field(&grids, f32::INFINITY, |grid| grid.high))?;
+        let inside = map3(cx, [&x, &low, &high], |x: f32, low, high| f32::from((x >= low) & (x <= high)))?;
+        let beyond = |a: &Tensor, b: &Tensor| {
+            let terms = map3(cx, [&dy, a, b], |dy: f32, a, b| dy * f32::from(a < b))?;
+            sum(cx, &terms, &|axis| axis + min.rank() < x.rank())?.reshaped(min.shape())
+        };
+        Ok([map2(cx, [&dy, &inside], |dy: f32, inside| dy * inside)?, beyond(&x, &low)?, beyond(&high, &x)?])
     }
+}
+
+/// A number of each channel's grid, or `absent` for a channel that has none.
+fn field(grids: &[Option<Grid>], absent: f32, of: fn(&Grid) -> f32) -> Vec<f32> {
+    grids.iter().map(|grid| grid.as_ref().map_or(absent, of)).collect()
 }
 
 /// The attributes of a `QuantizeAndDequantize` op.

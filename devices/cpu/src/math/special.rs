@@ -147,22 +147,17 @@ pub fn beta(a: f64, b: f64, x: f64) -> f64 {
     if x < (a + 1.0) / (a + b + 2.0) { tail(a, b, x) } else { 1.0 - tail(b, a, 1.0 - x) }
 }
 
-/// The quantile function of the standard normal distribution.
-pub fn ndtri(p: f64) -> f64 {
-    if p == 0.0 || p == 1.0 {
-        return f64::INFINITY.copysign(p - 0.5);
-    } else if p == 0.5 {
-        return 0.0;
-    }
-    let tail = p.min(1.0 - p);
+/// How many standard deviations leave so much of a normal distribution beyond them.
+pub fn deviation(tail: f64) -> f64 {
     // A rough guess, which Halley's method improves threefold at each step.
     let t = (-2.0 * tail.ln()).sqrt();
     let mut x = t - (2.30753 + 0.27061 * t) / (1.0 + t * (0.99229 + 0.04481 * t));
-    for _ in 0..3 {
-        let step = (tail - 0.5 * libm::erfc(x * FRAC_1_SQRT_2)) * TAU.sqrt() / (-0.5 * x * x).exp();
+    for _ in 0..5 {
+        let excess = tail - 0.5 * libm::erfc(x * FRAC_1_SQRT_2);
+        let step = excess / (-0.5 * x * x).exp() * TAU.sqrt();
         x -= step / (1.0 + 0.5 * x * step);
     }
-    x.copysign(p - 0.5)
+    x
 }
 
 /// The modified Bessel function of the first kind, of order 0 or 1, times `e^-|x|`.

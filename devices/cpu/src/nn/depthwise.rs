@@ -7,6 +7,7 @@ use super::grid::Grid;
 use crate::numeric::{Cx, Number, add_scaled, by_rows, dot, rows, vectorised};
 
 /// Adds to each of `sums` a weight times the value of the input channel that it belongs to.
+#[inline(always)]
 fn add_products<T: Number>(sums: &mut [T], weights: &[T], channels: &[T]) {
     if sums.len() > channels.len() {
         let multiplier = sums.len() / channels.len();
@@ -19,13 +20,17 @@ fn add_products<T: Number>(sums: &mut [T], weights: &[T], channels: &[T]) {
         }
         return;
     }
+    for ((sum, &weight), &x) in sums.iter_mut().zip(weights).zip(channels) {
+        *sum = sum.plus(weight.times(x));
+    }
+}
+
+/// [`Grid::visit`], vectorised.
+#[inline(always)]
+fn visit(grid: &Grid, pixel: usize, body: impl FnMut(usize, usize)) {
     vectorised(
         #[inline(always)]
-        || {
-            for ((sum, &weight), &x) in sums.iter_mut().zip(weights).zip(channels) {
-                *sum = sum.plus(weight.times(x));
-            }
-        },
+        move || grid.visit(pixel, body),
     );
 }
 
@@ -33,7 +38,7 @@ pub fn forward<T: Number>(cx: &Cx, grid: &Grid, x: &[T], filter: &[T], y: &mut [
     let (depth, filters) = (grid.depth, filter.len() / grid.taps());
     by_rows(cx, y, filters, filter.len(), |pixel, y| {
         y.fill(T::ZERO);
-        grid.visit(pixel, |tap, source| {
+        visit(grid, pixel, #[inline(always)] |tap, source| {
             add_products(y, &filter[tap * filters..], &x[source * depth..][..depth])
         });
     })
@@ -51,7 +56,7 @@ pub fn backward<T: Number>(
     by_rows(cx, dx, grid.inputs() * depth, outputs.saturating_mul(filter.len()), |image, dx| {
         for (pixel, dy) in dy[image * outputs * filters..].chunks(filters).take(outputs).enumerate()
         {
-            grid.visit(pixel, |tap, source| {
+            visit(grid, pixel, #[inline(always)] |tap, source| {
                 let (dx, weights) = (&mut dx[source * depth..][..depth], &filter[tap * filters..]);
                 if multiplier == 1 {
                     return add_products(dx, weights, dy);
@@ -79,7 +84,7 @@ pub fn filter_gradient<T: Number>(
     let parts = rows(cx, &shape, size, size.saturating_mul(PIXELS), |part, sums: &mut [T]| {
         sums.fill(T::ZERO);
         for (pixel, dy) in dy.chunks(filters).enumerate().skip(part * PIXELS).take(PIXELS) {
-            grid.visit(pixel, |tap, source| {
+            visit(grid, pixel, #[inline(always)] |tap, source| {
                 add_products(
                     &mut sums[tap * filters..][..filters],
                     dy,

@@ -11,7 +11,8 @@ pub struct Grid {
     pub batch: usize,
     /// The input's channels.
     pub depth: usize,
-    spans: [Span; 3],
+    /// Along depth, height and width.
+    pub spans: [Span; 3],
     spatial_rank: usize,
     channels_first: bool,
 }
@@ -67,7 +68,9 @@ impl Grid {
             pixel,
             #[inline(always)]
             |tap, source, count| {
-                (0..count).for_each(|step| visit(tap + step, source + step));
+                for step in 0..count {
+                    visit(tap + step, source + step);
+                }
             },
         );
     }

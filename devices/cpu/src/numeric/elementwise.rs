@@ -34,6 +34,11 @@ impl Loop {
         Self::new(A::TYPE, B::TYPE, Box::new(move |from, to| each(from[0], to, function)))
     }
 
+    /// A function of one operand that works on a whole run of it at a time.
+    pub fn of_runs<A: Lane>(function: impl Fn(&[A], &mut [A]) + Send + Sync + 'static) -> Self {
+        Self::new(A::TYPE, A::TYPE, Box::new(move |from, to| function(typed(from[0]), typed_mut(to))))
+    }
+
     pub fn binary<A: Lane, B: Lane>(
         function: impl Fn(A, A) -> B + Copy + Send + Sync + 'static,
     ) -> Self {
@@ -41,7 +46,7 @@ impl Loop {
             let (pairs, to) = (typed(from[0]).iter().zip(typed(from[1])), typed_mut(to));
             vectorised(
                 #[inline(always)]
-                || {
+                move || {
                     for (to, (&x, &y)) in to.iter_mut().zip(pairs) {
                         *to = function(x, y);
                     }
@@ -58,7 +63,7 @@ impl Loop {
             let triples = typed(from[0]).iter().zip(typed(from[1])).zip(typed(from[2]));
             vectorised(
                 #[inline(always)]
-                || {
+                move || {
                     for (to, ((&x, &y), &z)) in typed_mut(to).iter_mut().zip(triples) {
                         *to = function(x, y, z);
                     }

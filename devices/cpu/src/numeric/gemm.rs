@@ -52,7 +52,7 @@ type Operands<'a, 'm, T> = &'a (dyn Fn(usize) -> [Matrix<'m, T>; 2] + Sync);
 
 /// Multiplies matrices, with the instruction set that the kernel was prepared for.
 #[derive(Clone, Copy)]
-pub struct Gemm(Backend);
+pub struct Gemm(pub Backend);
 
 impl Gemm {
     pub fn of(node: &Prepare) -> Result<Self> {

@@ -114,7 +114,7 @@ pub fn each<A: Lane, B: Lane>(from: &[u8], to: &mut [u8], function: impl Fn(A) -
     let (from, to) = (typed::<A>(from), typed_mut::<B>(to));
     vectorised(
         #[inline(always)]
-        || {
+        move || {
             for (to, &from) in to.iter_mut().zip(from) {
                 *to = function(from);
             }

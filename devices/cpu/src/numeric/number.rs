@@ -175,7 +175,7 @@ floats!(f32, Complex32; f64, Complex64);
 pub fn add_scaled<T: Number>(sums: &mut [T], factor: T, values: &[T]) {
     vectorised(
         #[inline(always)]
-        || {
+        move || {
             for (sum, &value) in sums.iter_mut().zip(values) {
                 *sum = sum.plus(factor.times(value));
             }
@@ -185,22 +185,42 @@ pub fn add_scaled<T: Number>(sums: &mut [T], factor: T, values: &[T]) {
 
 /// The sum of `conjugate(a) * b`, over slices of one length.
 pub fn dot<T: Number>(a: &[T], b: &[T]) -> T {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    let add = |sum: T, (a, b): (&T, &T)| sum.plus(a.conjugate().times(*b));
-    let rest = a_rest.iter().zip(b_rest).fold(T::ZERO, add);
-    if a.is_empty() {
+    const LANES: usize = 32;
+    let term = |a: &T, b: &T| a.conjugate().times(*b);
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let ((a_eights, a_rest), (b_eights, b_rest)) = (a_rest.as_chunks::<8>(), b_rest.as_chunks::<8>());
+    let rest = a_rest.iter().zip(b_rest).fold(T::ZERO, |sum, (a, b)| sum.plus(term(a, b)));
+    if a.is_empty() && a_eights.is_empty() {
         return rest;
     }
-    let mut sums = [T::ZERO; 16];
-    vectorised(
+    let sums = vectorised(
         #[inline(always)]
-        || {
+        move || {
+            let (mut many, mut few) = ([T::ZERO; LANES], [T::ZERO; 8]);
             for (a, b) in a.iter().zip(b) {
-                for lane in 0..16 {
-                    sums[lane] = add(sums[lane], (&a[lane], &b[lane]));
+                for lane in 0..LANES {
+                    many[lane] = many[lane].plus(term(&a[lane], &b[lane]));
                 }
             }
+            for (a, b) in a_eights.iter().zip(b_eights) {
+                for lane in 0..8 {
+                    few[lane] = few[lane].plus(term(&a[lane], &b[lane]));
+                }
+            }
+            (many, few)
         },
     );
-    sums.into_iter().fold(rest, T::plus)
+    total(&sums.0, sums.1).plus(rest)
+}
+
+/// Kept apart, so that the order of these sums does not disturb how the loops above are vectorised.
+#[inline(never)]
+fn total<T: Number>(many: &[T; 32], mut few: [T; 8]) -> T {
+    for eight in many.as_chunks::<8>().0 {
+        for lane in 0..8 {
+            few[lane] = few[lane].plus(eight[lane]);
+        }
+    }
+    let pair = |lane: usize| few[lane].plus(few[lane + 4]);
+    pair(0).plus(pair(1)).plus(pair(2).plus(pair(3)))
 }
