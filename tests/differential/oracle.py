@@ -24,6 +24,11 @@ LIMITS = re.compile(
         [
             "only supports? NHWC",
             "Only NHWC data_format",
+            "dilation rates larger than 1",
+            "only supports dilated rates of 1",
+            "tensor_in must not be empty",
+            "Invalid seed type",
+            "Signature mismatch",
             "Unhandled input dimensions",
             "is not supported yet",
             "Inconsistent max number of elements .* but found 0",

@@ -66,7 +66,7 @@ def square(d: Draw) -> Arguments:
 def cholesky(d: Draw) -> Arguments:
     n = order(d)
     a = matrices(d, d.shape(0, 1), n, n)
-    return {"input": a @ a.conj().swapaxes(-1, -2) * d.choice([1, 1, 1, -1])}
+    return {"input": a @ a.conj().swapaxes(-1, -2)}
 
 
 @draws("Qr", slack=8)

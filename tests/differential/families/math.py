@@ -24,9 +24,15 @@ def pair(d: Draw) -> list[Shape]:
     return [d.narrower(shape), d.narrower(shape)]
 
 
-@draws("Abs Neg Sign Square Floor Ceil Round Rint IsFinite IsInf IsNan Invert PopulationCount")
+@draws("Abs Neg Sign Square Floor Ceil Rint IsFinite IsInf IsNan Invert PopulationCount")
 def exact(d: Draw) -> Arguments:
     return by_position(d, hard(d, d.shape(), -9, 9))
+
+
+# TensorFlow's kernel gives zeros for integers, which `tf.round` never hands to it.
+@draws("Round", types=[dtype for dtype in TYPES if dtype.is_floating])
+def round_(d: Draw) -> Arguments:
+    return {"x": d.special(d.shape(), -9, 9)}
 
 
 @draws("LogicalNot Inv Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Sigmoid Sin Cos Tan Sinh Cosh")
@@ -57,6 +63,8 @@ def part(d: Draw) -> Arguments:
 
 @draws("Add AddV2 Sub Mul MulNoNan DivNoNan Xdivy Xlogy Xlog1py SquaredDifference Atan2 Complex")
 def arithmetic(d: Draw) -> Arguments:
+    if d.dtype in (tf.int32, tf.int64):  # Shape functions take these not to overflow.
+        return by_position(d, *(d.values(shape, -999, 999) for shape in pair(d)))
     return by_position(d, *(hard(d, shape) for shape in pair(d)))
 
 
@@ -125,7 +133,7 @@ def gradient(d: Draw) -> Arguments:
     return by_position(d, d.values(shape), d.values(shape))
 
 
-@draws("AddN", slack=2)
+@draws("AddN", slack=2, types=TYPES[:-2])
 def add_n(d: Draw) -> Arguments:
     shape = d.shape()
     return {"inputs": [d.values(shape) for _ in range(d.int(1, 9))]}
@@ -192,4 +200,6 @@ def round_trip(d: Draw) -> Arguments:
     axis = d.int(-1, len(shape) - 1)
     bounds = [shape[axis]] if axis >= 0 else []
     arguments = by_position(d, d.values(shape), d.values(bounds, -3, 0), d.values(bounds, 0, 3))
-    return arguments | {"num_bits": d.int(2, 10), "axis": axis}
+    # TensorFlow's later checks refuse the ranges for each channel that it documents.
+    is_given = d.chance() and (axis < 0 or d.op.endswith("V3"))
+    return arguments | {"num_bits": d.int(2, 10), "axis": axis, "range_given": is_given}

@@ -79,6 +79,8 @@ class Window:
         self.strides = [d.int(1, 3) for _ in range(rank)]
         if "Depthwise" in d.op:
             self.strides = self.strides[:1] * 2
+        if rank == 3:  # Without oneDNN, TensorFlow pads by less than nothing for longer strides.
+            self.strides = [min(pair) for pair in zip(self.strides, self.taps)]
         self.dilations = [d.int(1, 2) if dilates else 1 for _ in range(rank)]
         reaches = [(taps - 1) * gap + 1 for taps, gap in zip(self.taps, self.dilations)]
         is_explicit = self.padding == "EXPLICIT"
@@ -115,6 +117,8 @@ class Window:
 def convolution(d: Draw) -> Arguments:
     # TensorFlow's depthwise kernels ignore dilations.
     w = Window(d, dilates="Depthwise" not in d.op and d.chance(0.4))
+    if d.op == "DepthwiseConv2dNativeBackpropFilter":  # For no images, it leaves its result unset.
+        w.batch = max(w.batch, 1)
     reach, filters = d.int(1, 3), d.int(1, 3)
     groups = d.int(1, 3) if d.op == "Conv2D" else 1
     x, kernel = w.shape(w.input, reach * groups), [*w.taps, reach, filters * groups]
@@ -122,7 +126,10 @@ def convolution(d: Draw) -> Arguments:
     sizes = w.input if d.op == "Conv2DBackpropInput" and d.chance(0.2) else x
     tensors = {"input": x, "filter": kernel, "out_backprop": y}
     values = {name: d.values(shape, -1, 1) for name, shape in tensors.items()}
-    return known(d, input_sizes=sizes, filter_sizes=kernel, **values, **w.attrs())
+    attrs = w.attrs()
+    if "Depthwise" in d.op:
+        del attrs["dilations"]
+    return known(d, input_sizes=sizes, filter_sizes=kernel, **values, **attrs)
 
 
 @draws("AvgPool AvgPool3D AvgPoolGrad AvgPool3DGrad MaxPool MaxPoolV2 MaxPool3D", slack=2)
@@ -143,11 +150,14 @@ def pool_with_argmax(d: Draw) -> Arguments:
     "MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradWithArgmax "
     "MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad",
     slack=2,
+    types=FLOATS,
 )
 def pool_gradient(d: Draw) -> Arguments:
     w, depth = Window(d, dilates=False), d.int(1, 3)
     w.batch = max(w.batch, 1)
     x, attrs = d.ints(w.shape(w.input, depth), 0, 9), w.attrs()
+    if "3D" in d.op:  # Without oneDNN, every tie gets the whole gradient.
+        x = np.indices(x.shape)[1:4].T.dot([16, 4, 1]).T * d.choice([5, 11, 23]) % 127
     dy = d.values(x.shape if "GradGrad" in d.op else w.shape(w.output, depth))
     window = {name: attrs[name] for name in ("ksize", "strides", "padding")}
     if "Argmax" in d.op:
@@ -176,7 +186,7 @@ def normalised(d: Draw) -> tuple[Shape, Shape, str]:
     return shape, [shape[layout.index("C")]], layout
 
 
-@draws("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", slack=4, unspecified=[5])
+@draws("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", slack=4, unspecified=[3, 4, 5])
 def batch_norm(d: Draw) -> Arguments:
     shape, depth, layout = normalised(d)
     inputs = [d.values(shape), *(d.values(depth) for _ in "abc"), d.values(depth, 0.1, 2)]

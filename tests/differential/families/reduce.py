@@ -30,6 +30,7 @@ def extreme(d: Draw) -> Arguments:
 
 @draws("ArgMax ArgMin")
 def position(d: Draw) -> Arguments:
+    d.types["Tidx"] = d.choice([tf.int32, tf.int64])  # TensorFlow reads past the end of an int16.
     shape = d.shape(1)
     return {"input": d.choice([d.values(shape), d.ints(shape, 0, 2)]), "dimension": d.axis(len(shape))}
 

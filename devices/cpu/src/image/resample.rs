@@ -16,7 +16,7 @@ pub fn register(registrar: &mut Registrar) {
         compute(move |cx, [x, size, scales, shifts]| {
             let ([_, height, width, _], size) = (images(&x)?, size_of("size", &size)?);
             ensure!(
-                scales.len() == 2 && shifts.len() == 2,
+                scales.shape() == [2] && shifts.shape() == [2],
                 "scale and translation must each be two numbers"
             );
             let (scales, shifts) = (scales.as_slice::<f32>()?, shifts.as_slice::<f32>()?);

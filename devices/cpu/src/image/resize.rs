@@ -36,8 +36,8 @@ pub fn register(registrar: &mut Registrar) {
                     dy.shape()
                 ),
             };
-            let taps = |axis: usize| {
-                mix(grid.axis(size[axis], [height, width][axis])).transposed(size[axis])
+            ensure!(!size.contains(&0), "the original images must have pixels");
+            let taps = |axis: usize| { mix(grid.axis(size[axis], [height, width][axis])).transposed(size[axis])
             };
             Ok([resample(cx, &dy, size, &taps)?])
         })
@@ -77,7 +77,7 @@ impl Alignment {
     }
 
     fn axis(self, input: usize, output: usize) -> Stretch {
-        let ends = usize::from(self.by_corners && output > 1);
+        let ends = usize::from(self.by_corners && input > 1 && output > 1);
         Stretch { grid: self, input, output, scale: (input - ends) as f32 / (output - ends) as f32 }
     }
 }

@@ -56,8 +56,8 @@ pub fn register(registrar: &mut Registrar) {
         "InvGrad ReciprocalGrad" => { inexact: |y, dy| -dy * (y * y).conjugate() }
         "SqrtGrad" => { inexact: |y, dy| (T::of(0.5) * dy).over(y.conjugate()) }
         "RsqrtGrad" => { inexact: |y, dy| T::of(-0.5) * (dy * y.conjugate()) * (y * y).conjugate() }
-        "SigmoidGrad" => { inexact: |y, dy| dy * (y * (T::ONE - y)).conjugate() }
-        "TanhGrad" => { inexact: |y, dy| dy * (T::ONE - y * y).conjugate() }
+        "SigmoidGrad" => { inexact: |y, dy| dy * y * (T::ONE - y) }
+        "TanhGrad" => { inexact: |y, dy| dy * (T::ONE - y * y) }
     }
     table! { registrar, |inner| inner.checking(whole_or_scalar_bounds);
         "ClipByValue" => { ordered: |x, low, high| x.smaller(high).larger(low) }

@@ -140,6 +140,9 @@ impl Lstm {
     ) -> Result<[Tensor; 7]> {
         let ([steps, batch, features], [_, units]) = (dims("x", x)?, dims("cs_prev", &cell)?);
         ensure!(length <= steps, "seq_len_max is {length}, but x has only {steps} steps");
+        crate::math::same_shapes(&[&cell, &hidden])?;
+        let fits = |peephole: &Tensor| peephole.shape() == [units];
+        ensure!(weights[1..4].iter().all(fits), "wci, wcf and wco need a weight for each unit");
         let mut outputs: [Tensor; 7] = Default::default();
         for output in &mut outputs {
             *output = copy::zeros(cx, DType::F32, &[steps, batch, units])?;

@@ -7,6 +7,7 @@ use tenon_geometry::{Equation, Label};
 
 use crate::define::{REAL, define, unchanged};
 use crate::dims;
+use crate::rules::known;
 
 const ADJOINTS: &str =
     "adj_x: bool = false; adj_y: bool = false; grad_x: bool = false; grad_y: bool = false";
@@ -57,9 +58,9 @@ pub fn register(registrar: &mut Registrar) {
 
 /// An input's batch dimensions, rows and columns.
 fn matrices<'a>(op: &Infer<'a>, input: usize) -> Result<(&'a [Dim], Dim, Dim)> {
-    match op.dims(input) {
-        Some(&[ref batch @ .., rows, columns]) => Ok((batch, rows, columns)),
-        _ => bail!(InvalidArgument, "input {input} is not known to hold matrices"),
+    match known(op.dims(input))? {
+        &[ref batch @ .., rows, columns] => Ok((batch, rows, columns)),
+        dims => bail!(InvalidArgument, "input {input} must hold matrices, not be {dims:?}"),
     }
 }
 

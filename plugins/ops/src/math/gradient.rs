@@ -19,16 +19,15 @@ pub fn of<'g>(g: &'g Gradient) -> Gradients {
         |re: Term<'g>, im| re.with("Complex", &[im], &[("Tout", g.inputs[0].dtype.into())]);
     match g.node.op() {
         "Neg" => to([-dy]),
-        "Sqrt" | "Rsqrt" | "Inv" | "Reciprocal" | "Sigmoid" | "Tanh" => {
-            to([y.zip(&format!("{}Grad", g.node.op()), dy)])
-        }
+        "Sqrt" | "Rsqrt" | "Inv" | "Reciprocal" => to([y.zip(&format!("{}Grad", g.node.op()), dy)]),
+        "Sigmoid" | "Tanh" => to([y.conj().zip(&format!("{}Grad", g.node.op()), dy)]),
         "InvGrad" | "ReciprocalGrad" => {
             to([dy * -2.0 * (x * g.x(1)).conj(), x.zip("ReciprocalGrad", dy)])
         }
         "SqrtGrad" => to([-(dy / x).conj() * y, dy / x * 0.5]),
         "RsqrtGrad" => to([dy * -1.5 * (x * x * g.x(1)).conj(), x.zip("RsqrtGrad", dy)]),
-        "SigmoidGrad" => to([dy * (g.x(1) * (1.0 - x * 2.0)).conj(), x.zip("SigmoidGrad", dy)]),
-        "TanhGrad" => to([dy * -2.0 * (x * g.x(1)).conj(), x.zip("TanhGrad", dy)]),
+        "SigmoidGrad" => to([dy * (g.x(1) * (1.0 - x * 2.0)).conj(), x.conj().zip("SigmoidGrad", dy)]),
+        "TanhGrad" => to([dy * -2.0 * (x * g.x(1)).conj(), x.conj().zip("TanhGrad", dy)]),
         "AddN" | "AccumulateNV2" => to(g.inputs.iter().map(|_| dy)),
         "ClipByValue" => {
             let (below, above, zero) =

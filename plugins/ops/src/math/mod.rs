@@ -135,13 +135,17 @@ fn all_equal(op: &mut Infer) -> Result<()> {
 
 /// When shapes that do not broadcast are no error, the result may turn out to be one scalar.
 fn equality(op: &mut Infer) -> Result<()> {
-    let is_known = |input: usize| op.inputs[input].shape.known().is_some();
     let is_scalar = |input| op.dims(input).is_some_and(<[Dim]>::is_empty);
-    let is_certain = (is_known(0) && is_known(1)) || is_scalar(0) || is_scalar(1);
-    if is_certain || op.attr("incompatible_shape_error")? { broadcast(op) } else { Ok(()) }
+    if op.attr("incompatible_shape_error")? || is_scalar(0) || is_scalar(1) {
+        broadcast(op)
+    } else if op.inputs.iter().all(|input| input.shape.known().is_some()) {
+        broadcast(op).or_else(|_| op.scalars())
+    } else {
+        Ok(())
+    }
 }
 
-/// Broadcasts, and follows the values of shape arithmetic.
+/// Broadcasts, and follows the values of shape arithmetic, which is taken not to overflow.
 fn arithmetic(op: &mut Infer, operation: DimOp) -> Result<()> {
     broadcast(op)?;
     let (Some(a), Some(b)) = (op.inputs[0].values(), op.inputs[1].values()) else { return Ok(()) };
