@@ -37,7 +37,7 @@ def call(case: Case, tensor: Any) -> Any:
     op = getattr(tf.raw_ops, case.op)
     names = inspect.signature(op).parameters
     inputs = [[*map(tensor, x)] if isinstance(x, tuple) else tensor(x) for x in case.inputs]
-    arguments = dict(zip(names, inputs)) | case.attrs
+    arguments = dict(zip(names, inputs, strict=False)) | case.attrs
     return lambda: op(**arguments)
 
 

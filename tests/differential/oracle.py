@@ -28,6 +28,7 @@ LIMITS = re.compile(
             "only supports dilated rates of 1",
             "tensor_in must not be empty",
             "Invalid seed type",
+            "only supports equal length strides",
             "Signature mismatch",
             "Unhandled input dimensions",
             "is not supported yet",

@@ -57,12 +57,11 @@ impl Slide {
                 (output, total / 2, total - total / 2)
             }
             Padding::Fixed(before, after) => {
-                // TensorFlow divides toward zero, so a window a little too large gives no outputs.
-                let room = (input + before + after + stride) as i128 - reach as i128;
-                let Ok(output) = usize::try_from(room / stride as i128) else {
+                // A window that overhangs by no more than a stride gives no outputs.
+                let Some(room) = (input + before + after + stride).checked_sub(reach) else {
                     bail!(InvalidArgument, "a window of {reach} does not fit an input of {input}");
                 };
-                (output, before, after)
+                (room / stride, before, after)
             }
         };
         Ok(Span { input, taps, output, stride, dilation, before, after })

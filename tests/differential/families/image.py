@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Shape, draws
-
 from families.math import by_position
 from families.nn import known
 
@@ -35,7 +34,11 @@ def resize(d: Draw) -> Arguments:
     return {"images": d.values(images(d)), "size": size(d)} | alignment(d)
 
 
-@draws("ResizeBilinearGrad ResizeBicubicGrad ResizeNearestNeighborGrad", slack=4, types=[tf.float32, tf.int32])
+@draws(
+    "ResizeBilinearGrad ResizeBicubicGrad ResizeNearestNeighborGrad",
+    slack=4,
+    types=[tf.float32, tf.int32],
+)
 def resize_gradient(d: Draw) -> Arguments:
     shape, original = images(d), size(d)
     image = d.values([shape[0], *original, shape[3]])
@@ -105,4 +108,6 @@ def combined(d: Draw) -> Arguments:
     batch, count, classes = d.int(1, 2), d.int(0, 9), d.int(1, 3)
     corners = boxes(d, [batch, count, d.choice([1, classes])])
     scores = d.values([batch, count, classes], 0, 1)
-    return by_position(d, corners, scores, d.int(1, 5), d.int(1, 9), d.int(0, 4) / 8, d.int(0, 2) / 4)
+    return by_position(
+        d, corners, scores, d.int(1, 5), d.int(1, 9), d.int(0, 4) / 8, d.int(0, 2) / 4
+    )

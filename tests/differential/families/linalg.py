@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from draw import Arguments, Draw, Shape, draws
-
 from families.math import by_position
 
 
@@ -19,19 +20,23 @@ def product(d: Draw) -> Arguments:
     left, right = [d.narrower(batch) if "V" in d.op else batch for _ in "ab"]
     shapes = [left + flipped(rows, depth, flips[0]), right + flipped(depth, columns, flips[1])]
     names = ["transpose_a", "transpose_b"] if d.op == "MatMul" else ["adj_x", "adj_y"]
-    return by_position(d, *(d.values(shape, -2, 2) for shape in shapes)) | dict(zip(names, flips))
+    return by_position(d, *(d.values(shape, -2, 2) for shape in shapes)) | dict(
+        zip(names, flips, strict=False)
+    )
 
 
 @draws("Einsum", slack=4)
 def einsum(d: Draw) -> Arguments:
-    sizes, batch = dict(zip("abcd", d.shape(4, 4))), d.shape(0, 2)
+    sizes, batch = dict(zip("abcd", d.shape(4, 4), strict=False)), d.shape(0, 2)
     terms, shapes = [], []
     for _ in range(d.choice([1, 2, 2])):
         labels = [d.choice("abcd") for _ in range(d.int(0, 3))]
         if d.chance(0.3):
             labels.insert(d.int(0, len(labels)), "...")
         terms.append(labels)
-        shapes.append([n for x in labels for n in (d.narrower(batch) if x == "..." else [sizes[x]])])
+        shapes.append(
+            [n for x in labels for n in (d.narrower(batch) if x == "..." else [sizes[x]])]
+        )
     used = sorted({label for term in terms for label in term})
     result = [label for label in used if label == "..." or d.chance(0.6)]
     result += [label for label in result if label != "..." and d.chance(0.1)]
@@ -78,8 +83,10 @@ def qr(d: Draw) -> Arguments:
 def svd(d: Draw) -> Arguments:
     rows, columns = order(d), order(d)
     values = d.values([*d.shape(0, 1, empty=False), rows, columns])
-    # Only small real matrices get TensorFlow's signs; the device's own tests check the others.
-    return {"input": values, "compute_uv": columns < 16 and not d.dtype.is_complex and d.chance(0.8)}
+    # Only small real matrices get TensorFlow's signs; identities.rs checks the others.
+    has_vectors = columns < 16 and not d.dtype.is_complex and d.chance(0.8)
+    d.generator = replace(d.generator, unspecified=[] if has_vectors else [1, 2])
+    return {"input": values, "compute_uv": has_vectors}
 
 
 @draws("MatrixSolve MatrixTriangularSolve MatrixSolveLs", slack=8)

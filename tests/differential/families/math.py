@@ -11,7 +11,9 @@ from tensorflow.python.framework import op_def_registry
 
 
 def by_position(d: Draw, *inputs: Any) -> Arguments:
-    return dict(zip([arg.name for arg in op_def_registry.get(d.op).input_arg], inputs))
+    return dict(
+        zip([arg.name for arg in op_def_registry.get(d.op).input_arg], inputs, strict=False)
+    )
 
 
 def hard(d: Draw, shape: Shape, low: float = -4, high: float = 4) -> Values:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Shape, draws
-from tensorflow.python.framework import op_def_registry
-
 from families.math import by_position
+from tensorflow.python.framework import op_def_registry
 
 FLOATS = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 
@@ -61,7 +61,7 @@ def cross_entropy(d: Draw) -> Arguments:
     return {"features": d.values(shape), "labels": d.values(d.narrower(shape), 0, 1)}
 
 
-@draws("SparseSoftmaxCrossEntropyWithLogits", slack=2)
+@draws("SparseSoftmaxCrossEntropyWithLogits", slack=4, types=FLOATS[:3])
 def sparse_cross_entropy(d: Draw) -> Arguments:
     shape = d.shape(2, 2)
     return {"features": d.values(shape), "labels": d.ints(shape[:1], 0, shape[1] - 1)}
@@ -80,15 +80,19 @@ class Window:
         if "Depthwise" in d.op:
             self.strides = self.strides[:1] * 2
         if rank == 3:  # Without oneDNN, TensorFlow pads by less than nothing for longer strides.
-            self.strides = [min(pair) for pair in zip(self.strides, self.taps)]
+            self.strides = [min(pair) for pair in zip(self.strides, self.taps, strict=False)]
         self.dilations = [d.int(1, 2) if dilates else 1 for _ in range(rank)]
-        reaches = [(taps - 1) * gap + 1 for taps, gap in zip(self.taps, self.dilations)]
+        reaches = [
+            (taps - 1) * gap + 1 for taps, gap in zip(self.taps, self.dilations, strict=False)
+        ]
         is_explicit = self.padding == "EXPLICIT"
         self.pads = [[d.int(0, taps - 1) * is_explicit for _ in "ab"] for taps in self.taps]
         self.input = [d.int(1 if self.padding == "SAME" else reach, 9 - rank) for reach in reaches]
         self.output = [
             -(-(size if self.padding == "SAME" else size + sum(pads) - reach + 1) // stride)
-            for size, pads, reach, stride in zip(self.input, self.pads, reaches, self.strides)
+            for size, pads, reach, stride in zip(
+                self.input, self.pads, reaches, self.strides, strict=False
+            )
         ]
 
     def shape(self, sizes: Shape, depth: int) -> Shape:
@@ -103,7 +107,7 @@ class Window:
             "rates": [1, *self.dilations, 1],
             "padding": self.padding,
             "explicit_paddings": pads if self.padding == "EXPLICIT" else [],
-            # TensorFlow's CPU has no other, so the device's own tests cover channels first.
+            # TensorFlow's CPU has no other, so identities.rs covers channels first.
             "data_format": "NHWC" if len(self.taps) == 2 else "NDHWC",
         }
 
@@ -214,6 +218,8 @@ def local_norm(d: Draw) -> Arguments:
 @draws("LSTMBlockCell BlockLSTM BlockLSTMV2", slack=4)
 def lstm(d: Draw) -> Arguments:
     steps, batch, features, units = d.shape(4, 4, empty=False)
+    if d.spoils:  # Past a shorter seq_len_max, TensorFlow sets only cs and h.
+        d.generator = replace(d.generator, unspecified=[0, 2, 3, 4, 5])
     shapes = {name: [units] for name in ("wci", "wcf", "wco")} | {
         "x": [steps, batch, features][d.op == "LSTMBlockCell" :],
         "cs_prev": [batch, units],

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import tensorflow as tf
-from draw import Arguments, Draw, draws
-
+from draw import TYPES, Arguments, Draw, draws
 from families.array import maybe_negative
 
 
@@ -15,7 +14,13 @@ def reduction(d: Draw) -> tuple[list[int], list[int] | int]:
     return shape, axes[0] if len(axes) == 1 and d.chance() else axes
 
 
-@draws("Sum Mean Prod EuclideanNorm", slack=4)
+@draws("EuclideanNorm", slack=4, types=[t for t in TYPES if t.is_floating or t.is_complex])
+def norm(d: Draw) -> Arguments:
+    shape, axes = reduction(d)
+    return {"input": d.values(shape), "reduction_indices": axes}
+
+
+@draws("Sum Mean Prod", slack=4)
 def total(d: Draw) -> Arguments:
     shape, axes = reduction(d)
     reach = 1.5 if d.op == "Prod" or d.dtype.size == 1 else 4
@@ -32,7 +37,10 @@ def extreme(d: Draw) -> Arguments:
 def position(d: Draw) -> Arguments:
     d.types["Tidx"] = d.choice([tf.int32, tf.int64])  # TensorFlow reads past the end of an int16.
     shape = d.shape(1)
-    return {"input": d.choice([d.values(shape), d.ints(shape, 0, 2)]), "dimension": d.axis(len(shape))}
+    return {
+        "input": d.choice([d.values(shape), d.ints(shape, 0, 2)]),
+        "dimension": d.axis(len(shape)),
+    }
 
 
 @draws("Cumsum Cumprod CumulativeLogsumexp", slack=4)
@@ -58,13 +66,21 @@ def unsorted(d: Draw) -> Arguments:
 def bincount(d: Draw) -> Arguments:
     shape = d.shape(1, 2)
     name = "arr" if d.op == "Bincount" else "input"
-    return {name: d.ints(shape, 0, 7), "size": d.int(0, 6), "weights": d.values(d.choice([shape, [0]]))}
+    return {
+        name: d.ints(shape, 0, 7),
+        "size": d.int(0, 6),
+        "weights": d.values(d.choice([shape, [0]])),
+    }
 
 
 @draws("HistogramFixedWidth")
 def histogram(d: Draw) -> Arguments:
     low = d.int(-4, 1)
-    return {"values": d.values(d.shape()), "value_range": [low, low + d.int(1, 6)], "nbins": d.int(1, 7)}
+    return {
+        "values": d.values(d.shape()),
+        "value_range": [low, low + d.int(1, 6)],
+        "nbins": d.int(1, 7),
+    }
 
 
 @draws("TopKV2", slack=0)
@@ -85,11 +101,17 @@ def nth_element(d: Draw) -> Arguments:
 def in_top_k(d: Draw) -> Arguments:
     shape = d.shape(2, 2)
     predictions = d.choice([d.special(shape), d.ints(shape, 0, 2)])
-    return {"predictions": predictions, "targets": d.ints(shape[:1], -1, shape[1]), "k": d.int(0, 4)}
+    return {
+        "predictions": predictions,
+        "targets": d.ints(shape[:1], -1, shape[1]),
+        "k": d.int(0, 4),
+    }
 
 
 @draws("LowerBound UpperBound")
 def bound(d: Draw) -> Arguments:
     shape = d.shape(2, 2)
-    values = d.ints([shape[0], d.int(0, 5)], 0, 7) if d.dtype != tf.float32 else d.special([shape[0], 5])
+    values = (
+        d.ints([shape[0], d.int(0, 5)], 0, 7) if d.dtype != tf.float32 else d.special([shape[0], 5])
+    )
     return {"sorted_inputs": np.sort(d.ints(shape, 0, 6)), "values": values}

@@ -34,6 +34,9 @@ fn draw(cx: &Cx, [images, boxes, colors]: [Tensor; 3]) -> Result<Tensor> {
     );
     ensure!(matches!(depth, 1 | 3 | 4), "the images must have 1, 3 or 4 channels, not {depth}");
     let mut palette: Vec<&[f32]> = PALETTE.iter().map(|color| &color[..]).collect();
+    if depth == 1 {
+        palette = vec![&[1.0]];
+    }
     if colors.dtype() != DType::INVALID {
         let [_, channels] = dims("colors", &colors)?;
         ensure!(channels >= depth, "the colors must have at least the images' {depth} channels");

@@ -39,7 +39,7 @@ fn factors<T: Field>(cx: &Cx, x: &Tensor, has_vectors: bool, is_full: bool) -> R
                 right.transposed().data,
             ])
         })?;
-    let nothing = || Tensor::zeros(T::DTYPE, &[0]);
+    let nothing = || Tensor::zeros(T::DTYPE, &[]);
     Ok(if has_vectors { [s, u, v] } else { [s, nothing()?, nothing()?] })
 }
 

@@ -3,7 +3,7 @@
 use tenon_abi::{Prepare, Registrar, Result, Tensor, ensure};
 
 use crate::numeric::{
-    Compute, Cx, Real, compute, dims, dispatch, integer, kernels, map2, map3, rows, vectorised,
+    Compute, Cx, Real, compute, dispatch, integer, kernels, map2, map3, rows, vectorised,
 };
 use crate::reduce::sum;
 
@@ -168,19 +168,15 @@ impl RoundTrip {
             }
             None => (1, 1024),
         };
+        let shape = if self.axis.is_some() { &[channels][..] } else { &[] };
+        let fit = !self.has_range || given.iter().all(|bound| bound.shape() == shape);
+        ensure!(fit, "input_min and input_max must have the shape {shape:?}");
         if x.is_empty() {
             return Ok(x.clone());
         }
         let values = x.as_slice::<T>()?;
         let mut ranges = vec![(T::TOP, T::BOTTOM); channels];
         if self.has_range {
-            for bound in given {
-                let fits = match self.axis {
-                    Some(_) => dims("a bound", bound)? == [channels],
-                    None => dims("a bound", bound)? == [0; 0],
-                };
-                ensure!(fits, "input_min and input_max must each have {channels} values");
-            }
             let (mins, maxes) = (given[0].as_slice::<T>()?, given[1].as_slice::<T>()?);
             ranges = mins.iter().copied().zip(maxes.iter().copied()).collect();
             ensure!(

@@ -141,6 +141,7 @@ impl Lstm {
         let ([steps, batch, features], [_, units]) = (dims("x", x)?, dims("cs_prev", &cell)?);
         ensure!(length <= steps, "seq_len_max is {length}, but x has only {steps} steps");
         crate::math::same_shapes(&[&cell, &hidden])?;
+        ensure!(cell.shape()[0] == batch, "the states must have the {batch} rows of x");
         let fits = |peephole: &Tensor| peephole.shape() == [units];
         ensure!(weights[1..4].iter().all(fits), "wci, wcf and wco need a weight for each unit");
         let mut outputs: [Tensor; 7] = Default::default();
