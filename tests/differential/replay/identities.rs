@@ -6,35 +6,39 @@ use std::sync::LazyLock;
 use tenon_abi::{Attr, Complex64, DType, Node, Tensor};
 use tenon_runtime::Runtime;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::builder().threads(3).build().unwrap());
+pub static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Runtime::builder().threads(3).build().unwrap());
 
-type Attrs<'a> = &'a [(&'a str, Attr)];
+pub type Attrs<'a> = &'a [(&'a str, Attr)];
 
-fn all(op: &str, inputs: &[&Tensor], attrs: Attrs) -> Vec<Tensor> {
-    let node = attrs.iter().fold(Node::new(op, &[]), |node, (name, value)| node.with_attr(name, value.clone()));
+pub fn all(op: &str, inputs: &[&Tensor], attrs: Attrs) -> Vec<Tensor> {
+    let node = attrs
+        .iter()
+        .fold(Node::new(op, &[]), |node, (name, value)| node.with_attr(name, value.clone()));
     RUNTIME.execute(&node, &inputs.iter().copied().cloned().collect::<Vec<_>>()).unwrap()
 }
 
-fn run(op: &str, inputs: &[&Tensor], attrs: Attrs) -> Tensor {
+pub fn run(op: &str, inputs: &[&Tensor], attrs: Attrs) -> Tensor {
     all(op, inputs, attrs).remove(0)
 }
 
-fn cast(x: &Tensor, dtype: DType) -> Tensor {
+pub fn cast(x: &Tensor, dtype: DType) -> Tensor {
     run("Cast", &[x], &[("DstT", dtype.into())])
 }
 
-fn ints(values: &[usize]) -> Tensor {
+pub fn ints(values: &[usize]) -> Tensor {
     Tensor::vector(&values.iter().map(|&value| value as i32).collect::<Vec<_>>())
 }
 
 /// Seeded numbers between -1 and 1.
-fn noise(shape: &[usize], dtype: DType) -> Tensor {
+pub fn noise(shape: &[usize], dtype: DType) -> Tensor {
     let wave = |at: usize, rate: f64| ((at * at % 7919 + at) as f64 * rate).sin();
-    let values = (0..shape.iter().product()).map(|at| Complex64::new(wave(at + shape.len(), 1.7), wave(at, 2.3)));
+    let values = (0..shape.iter().product())
+        .map(|at| Complex64::new(wave(at + shape.len(), 1.7), wave(at, 2.3)));
     cast(&Tensor::from_slice(shape, &values.collect::<Vec<_>>()).unwrap(), dtype)
 }
 
-fn numbers(x: &Tensor) -> Vec<Complex64> {
+pub fn numbers(x: &Tensor) -> Vec<Complex64> {
     cast(x, DType::C128).as_slice().unwrap().to_vec()
 }
 
@@ -46,7 +50,7 @@ fn assert_close(ours: &Tensor, expected: &Tensor, tolerance: f64) {
     }
 }
 
-fn inner(a: &Tensor, b: &Tensor) -> Tensor {
+pub fn inner(a: &Tensor, b: &Tensor) -> Tensor {
     assert_eq!(a.shape(), b.shape());
     Tensor::scalar(numbers(a).iter().zip(numbers(b)).map(|(a, b)| a * b).sum::<Complex64>())
 }
@@ -55,8 +59,10 @@ fn times(a: &Tensor, b: &Tensor, adjoints: [bool; 2]) -> Tensor {
     run("BatchMatMulV2", &[a, b], &[("adj_x", adjoints[0].into()), ("adj_y", adjoints[1].into())])
 }
 
-fn window(format: &str, steps: &[(&'static str, [i64; 2])]) -> Vec<(&'static str, Attr)> {
-    let list = |[down, across]: [i64; 2]| if format == "NCHW" { [1, 1, down, across] } else { [1, down, across, 1] };
+pub fn window(format: &str, steps: &[(&'static str, [i64; 2])]) -> Vec<(&'static str, Attr)> {
+    let list = |[down, across]: [i64; 2]| {
+        if format == "NCHW" { [1, 1, down, across] } else { [1, down, across, 1] }
+    };
     let lists = steps.iter().map(|&(name, sizes)| (name, list(sizes).to_vec().into()));
     lists.chain([("padding", "SAME".into()), ("data_format", format.into())]).collect()
 }
@@ -68,8 +74,11 @@ fn channels_first_is_channels_last_transposed() {
         let (x, filter) = (noise(&[2, 7, 6, 4], dtype), noise(&[3, 2, 4, 2], dtype));
         for op in ["Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool"] {
             let is_pool = op.ends_with("Pool");
-            let steps = [("strides", [2, 1]), (if is_pool { "ksize" } else { "dilations" }, [1, 2])];
-            let apply = |x, format| run(op, &[x, &filter][..2 - usize::from(is_pool)], &window(format, &steps));
+            let steps =
+                [("strides", [2, 1]), (if is_pool { "ksize" } else { "dilations" }, [1, 2])];
+            let apply = |x, format| {
+                run(op, &[x, &filter][..2 - usize::from(is_pool)], &window(format, &steps))
+            };
             assert_close(&apply(&first(&x), "NCHW"), &first(&apply(&x, "NHWC")), 1e-5);
         }
     }
@@ -77,16 +86,20 @@ fn channels_first_is_channels_last_transposed() {
 
 #[test]
 fn the_gradients_of_a_convolution_are_its_adjoints() {
-    let layers = [("Conv2D", 6, 4), ("Conv2D", 2, 6), ("Conv2D", 1, 12), ("DepthwiseConv2dNative", 6, 2)];
+    let layers =
+        [("Conv2D", 6, 4), ("Conv2D", 2, 6), ("Conv2D", 1, 12), ("DepthwiseConv2dNative", 6, 2)];
     for (op, reach, filters) in layers {
         for (format, shape) in [("NHWC", [2, 9, 8, 6]), ("NCHW", [2, 6, 9, 8])] {
-            for (dtype, strides) in [(DType::F32, [1, 1]), (DType::F32, [2, 3]), (DType::F64, [1, 2])] {
+            for (dtype, strides) in
+                [(DType::F32, [1, 1]), (DType::F32, [2, 3]), (DType::F64, [1, 2])]
+            {
                 let attrs = window(format, &[("strides", strides), ("dilations", [2, 1])]);
                 let (x, filter) = (noise(&shape, dtype), noise(&[3, 2, reach, filters], dtype));
                 let y = run(op, &[&x, &filter], &attrs);
                 let dy = noise(y.shape(), dtype);
                 let dx = run(&format!("{op}BackpropInput"), &[&ints(&shape), &filter, &dy], &attrs);
-                let dw = run(&format!("{op}BackpropFilter"), &[&x, &ints(filter.shape()), &dy], &attrs);
+                let dw =
+                    run(&format!("{op}BackpropFilter"), &[&x, &ints(filter.shape()), &dy], &attrs);
                 assert_close(&inner(&dx, &x), &inner(&dy, &y), 1e-4);
                 assert_close(&inner(&dw, &filter), &inner(&dy, &y), 1e-4);
             }
@@ -99,24 +112,40 @@ fn retired_ops_agree_with_their_successors() {
     let x = noise(&[4, 5], DType::F32);
     let shape = [("shape", tenon_abi::PartialShape::from(x.shape()).into())];
     assert_eq!(run("AccumulateNV2", &[&x, &x], &shape), run("AddN", &[&x, &x], &[]));
-    assert_eq!(all("TopK", &[&x], &[("k", 2_i64.into())]), all("TopKV2", &[&x, &Tensor::scalar(2)], &[]));
+    assert_eq!(
+        all("TopK", &[&x], &[("k", 2_i64.into())]),
+        all("TopKV2", &[&x, &Tensor::scalar(2)], &[])
+    );
     for kind in ["Sum", "Prod", "Min", "Max"] {
         let inputs = [&x, &ints(&[0, 0, 2, 2]), &Tensor::scalar(4)];
-        assert_eq!(run(&format!("Segment{kind}V2"), &inputs, &[]), run(&format!("UnsortedSegment{kind}"), &inputs, &[]));
+        assert_eq!(
+            run(&format!("Segment{kind}V2"), &inputs, &[]),
+            run(&format!("UnsortedSegment{kind}"), &inputs, &[])
+        );
     }
     let [x, filter] = [[1, 3, 4, 3, 2], [2, 2, 2, 2, 2]].map(|shape| noise(&shape, DType::F32));
     let attrs = [("strides", vec![1_i64; 5].into()), ("padding", "SAME".into())];
     let old = |op| run(op, &[&x, &filter, &x], &attrs);
-    assert_eq!(old("Conv3DBackpropInput"), run("Conv3DBackpropInputV2", &[&ints(x.shape()), &filter, &x], &attrs));
-    assert_eq!(old("Conv3DBackpropFilter"), run("Conv3DBackpropFilterV2", &[&x, &ints(filter.shape()), &x], &attrs));
+    assert_eq!(
+        old("Conv3DBackpropInput"),
+        run("Conv3DBackpropInputV2", &[&ints(x.shape()), &filter, &x], &attrs)
+    );
+    assert_eq!(
+        old("Conv3DBackpropFilter"),
+        run("Conv3DBackpropFilterV2", &[&x, &ints(filter.shape()), &x], &attrs)
+    );
 }
 
 #[test]
 fn factors_multiply_back() {
-    let identity = |n: usize, dtype| cast(&run("Diag", &[&Tensor::vector(&vec![1.0; n])], &[]), dtype);
-    for (dtype, [rows, columns]) in [(DType::F64, [37, 35]), (DType::C128, [5, 18]), (DType::C128, [20, 3])] {
+    let identity =
+        |n: usize, dtype| cast(&run("Diag", &[&Tensor::vector(&vec![1.0; n])], &[]), dtype);
+    for (dtype, [rows, columns]) in
+        [(DType::F64, [37, 35]), (DType::C128, [5, 18]), (DType::C128, [20, 3])]
+    {
         let plain = noise(&[rows, columns], dtype);
-        let of_rank_two = times(&noise(&[rows, 2], dtype), &noise(&[2, columns], dtype), [false; 2]);
+        let of_rank_two =
+            times(&noise(&[rows, 2], dtype), &noise(&[2, columns], dtype), [false; 2]);
         for x in [plain, of_rank_two] {
             let [s, u, v] = &all("Svd", &[&x], &[])[..] else { panic!("Svd has three outputs") };
             assert_close(&times(&run("Mul", &[u, s], &[]), v, [false, true]), &x, 1e-10);
@@ -124,12 +153,20 @@ fn factors_multiply_back() {
             let [q, r] = &all("Qr", &[&x], &[])[..] else { panic!("Qr has two outputs") };
             assert_close(&times(q, r, [false; 2]), &x, 1e-10);
             for unitary in [u, v, q] {
-                assert_close(&times(unitary, unitary, [true, false]), &identity(rows.min(columns), dtype), 1e-10);
+                assert_close(
+                    &times(unitary, unitary, [true, false]),
+                    &identity(rows.min(columns), dtype),
+                    1e-10,
+                );
             }
         }
     }
     let x = noise(&[70, 70], DType::F64);
-    assert_close(&times(&run("MatrixInverse", &[&x], &[]), &x, [false; 2]), &identity(70, DType::F64), 1e-8);
+    assert_close(
+        &times(&run("MatrixInverse", &[&x], &[]), &x, [false; 2]),
+        &identity(70, DType::F64),
+        1e-8,
+    );
     let indefinite = run("Cholesky", &[&run("Neg", &[&identity(2, DType::F64)], &[])], &[]);
     assert!(numbers(&indefinite)[0].is_nan());
 }
@@ -137,11 +174,15 @@ fn factors_multiply_back() {
 #[test]
 fn long_reductions_and_broadcasts_reach_every_element() {
     let shape = [3, 9001, 5];
-    let values: Vec<i64> = (0..shape.iter().product::<usize>() as i64).map(|at| at % 251 - 100).collect();
+    let values: Vec<i64> =
+        (0..shape.iter().product::<usize>() as i64).map(|at| at % 251 - 100).collect();
     let x = Tensor::from_slice(&shape, &values).unwrap();
     for axes in [&[0][..], &[1], &[2], &[0, 2], &[0, 1, 2]] {
         let sizes = [0, 1, 2].map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] });
-        let home = |at: usize| (at / 45005 % sizes[0] * sizes[1] + at / 5 % 9001 % sizes[1]) * sizes[2] + at % 5 % sizes[2];
+        let home = |at: usize| {
+            (at / 45005 % sizes[0] * sizes[1] + at / 5 % 9001 % sizes[1]) * sizes[2]
+                + at % 5 % sizes[2]
+        };
         let mut sums = vec![0; sizes.iter().product()];
         values.iter().enumerate().for_each(|(at, value)| sums[home(at)] += value);
         let total = run("Sum", &[&x, &ints(axes)], &[("keep_dims", true.into())]);
@@ -173,15 +214,24 @@ fn functions_keep_their_digits_at_every_scale() {
         ("Asinh", f64::asinh),
     ];
     let sizes = (-120..120).map(|step| f64::from(1.21_f32.powi(step)));
-    let arguments: Vec<f64> = sizes.flat_map(|size| [size, -size]).chain([0.0, f64::INFINITY, f64::NAN]).collect();
+    let arguments: Vec<f64> =
+        sizes.flat_map(|size| [size, -size]).chain([0.0, f64::INFINITY, f64::NAN]).collect();
     for (dtype, tolerance, floor) in [(DType::F32, 1e-6, 1e-37), (DType::F64, 4e-15, 1e-307)] {
         for (op, exact) in functions {
-            let ours = cast(&run(op, &[&cast(&Tensor::vector(&arguments), dtype)], &[]), DType::F64);
+            let ours =
+                cast(&run(op, &[&cast(&Tensor::vector(&arguments), dtype)], &[]), DType::F64);
             let expected = Tensor::vector(&arguments.iter().map(|&x| exact(x)).collect::<Vec<_>>());
             let expected = cast(&cast(&expected, dtype), DType::F64);
-            for ((x, &a), &b) in arguments.iter().zip(ours.as_slice::<f64>().unwrap()).zip(expected.as_slice::<f64>().unwrap()) {
+            for ((x, &a), &b) in arguments
+                .iter()
+                .zip(ours.as_slice::<f64>().unwrap())
+                .zip(expected.as_slice::<f64>().unwrap())
+            {
                 let is_close = (a - b).abs() <= tolerance * b.abs() + floor && b.is_finite();
-                assert!(is_close || a == b || (a.is_nan() && b.is_nan()), "{op}({x}) in {dtype} is {a}, not {b}");
+                assert!(
+                    is_close || a == b || (a.is_nan() && b.is_nan()),
+                    "{op}({x}) in {dtype} is {a}, not {b}"
+                );
             }
         }
     }

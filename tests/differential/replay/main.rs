@@ -3,6 +3,7 @@
 mod cases;
 mod catalogue;
 mod compare;
+mod gradients;
 mod identities;
 mod large;
 mod registry;

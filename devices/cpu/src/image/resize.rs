@@ -37,7 +37,8 @@ pub fn register(registrar: &mut Registrar) {
                 ),
             };
             ensure!(!size.contains(&0), "the original images must have pixels");
-            let taps = |axis: usize| { mix(grid.axis(size[axis], [height, width][axis])).transposed(size[axis])
+            let taps = |axis: usize| {
+                mix(grid.axis(size[axis], [height, width][axis])).transposed(size[axis])
             };
             Ok([resample(cx, &dy, size, &taps)?])
         })

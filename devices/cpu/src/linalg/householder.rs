@@ -105,7 +105,9 @@ impl<T: Field> Qr<T> {
             reflections.push(reflection);
             if pivots || k + 1 == rank || k + 1 == applied + PANEL {
                 for later in k + 1..a.columns {
-                    reflections[applied..].iter().for_each(|each| each.apply(&mut columns[later], false));
+                    reflections[applied..]
+                        .iter()
+                        .for_each(|each| each.apply(&mut columns[later], false));
                 }
                 applied = k + 1;
             }

@@ -3,12 +3,12 @@
 use tenon_abi::{DType, Registrar, Result, Shape, Tensor, ensure};
 
 use super::matrices;
-use crate::{args, copy};
 use crate::math::same_shapes;
 use crate::numeric::{
-    Cx, Gemm, Matrix, Number, Real, Walk, cast, compute, dims, dispatch, filled, kernels, map1, rows,
-    wide,
+    Cx, Gemm, Matrix, Number, Real, Walk, cast, compute, dims, dispatch, filled, kernels, map1,
+    rows, wide,
 };
+use crate::{args, copy};
 
 pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "MatMul", |node| {

@@ -24,7 +24,8 @@ impl Fit {
         let angle = |node: usize| (node as f64 + 0.5) * PI / NODES as f64;
         let values: [f64; NODES] = std::array::from_fn(|node| function(angle(node).cos()));
         let coefficients = std::array::from_fn(|k| {
-            let sum: f64 = (0..NODES).map(|node| values[node] * (k as f64 * angle(node)).cos()).sum();
+            let sum: f64 =
+                (0..NODES).map(|node| values[node] * (k as f64 * angle(node)).cos()).sum();
             sum / NODES as f64 * if k == 0 { 1.0 } else { 2.0 }
         });
         Self { coefficients, terms }
@@ -43,7 +44,8 @@ impl Fit {
                     let (mut next, mut later) = ([T::ZERO; LANES], [T::ZERO; LANES]);
                     for &coefficient in coefficients.iter().rev() {
                         for lane in 0..LANES {
-                            let sum = (t[lane] + t[lane]) * next[lane] + (T::of(coefficient) - later[lane]);
+                            let sum = (t[lane] + t[lane]) * next[lane]
+                                + (T::of(coefficient) - later[lane]);
                             (later[lane], next[lane]) = (next[lane], sum);
                         }
                     }
@@ -112,7 +114,9 @@ static QUANTILE: LazyLock<Fit> = LazyLock::new(|| {
 static BESSEL: LazyLock<[Fit; 2]> = LazyLock::new(|| {
     fn flattened<const ORDER: u32>(t: f64) -> f64 {
         let x = 5.0 * (1.0 - t) / (1.0 + t);
-        special::scaled_bessel(ORDER, x) * (x + 1.0).sqrt() * if ORDER == 1 { (x + 1.0) / x } else { 1.0 }
+        special::scaled_bessel(ORDER, x)
+            * (x + 1.0).sqrt()
+            * if ORDER == 1 { (x + 1.0) / x } else { 1.0 }
     }
     [Fit::of([17, 38], flattened::<0>), Fit::of([17, 38], flattened::<1>)]
 });
@@ -151,7 +155,9 @@ fn quantile<T: Real>(is_normal: bool) -> Loop {
     }
     QUANTILE.between(
         #[inline(always)]
-        move |x: T| (ln(depth(x, is_normal) / T::of(3.0)) * T::of(2.0 / DEPTH) - T::ONE).smaller(T::ONE),
+        move |x: T| {
+            (ln(depth(x, is_normal) / T::of(3.0)) * T::of(2.0 / DEPTH) - T::ONE).smaller(T::ONE)
+        },
         #[inline(always)]
         move |x: T, fit| {
             let factor = if is_normal { x + x - T::ONE } else { x * T::of(FRAC_1_SQRT_2) };

@@ -79,13 +79,16 @@ impl Quantizer {
         let (grids, values) = (self.grids(x, min, max)?, x.as_slice::<f32>()?);
         // TensorFlow divides in one of the three ops, and multiplies in the others.
         let divides = self.range.is_none() && !self.is_per_channel;
-        let (lows, highs) = (field(&grids, 0.0, |grid| grid.low), field(&grids, 0.0, |grid| grid.high));
+        let (lows, highs) =
+            (field(&grids, 0.0, |grid| grid.low), field(&grids, 0.0, |grid| grid.high));
         let steps = field(&grids, 0.0, |grid| grid.step);
-        let scales = field(&grids, 1.0, if divides { |grid| grid.step } else { |grid| grid.per_unit });
+        let scales =
+            field(&grids, 1.0, if divides { |grid| grid.step } else { |grid| grid.per_unit });
         let zeros = field(&grids, 0.0, |grid| (-grid.low * grid.per_unit + 0.5).floor());
         // The fields repeat to the length of a run, so that the loop has no channels to track.
         let width = 1024_usize.next_multiple_of(grids.len().max(1));
-        let fields = [lows, highs, steps, scales, zeros].map(|field| field.repeat(width / field.len().max(1)));
+        let fields = [lows, highs, steps, scales, zeros]
+            .map(|field| field.repeat(width / field.len().max(1)));
         rows(cx, x.shape(), width, 2 * width, |row, to: &mut [f32]| {
             let (len, x) = (to.len(), &values[row * width..][..to.len()]);
             let [lows, highs, steps, scales, zeros] = &fields;
@@ -93,7 +96,8 @@ impl Quantizer {
                 #[inline(always)]
                 move || {
                     let (lows, highs, steps) = (&lows[..len], &highs[..len], &steps[..len]);
-                    let (scales, zeros, x, to) = (&scales[..len], &zeros[..len], &x[..len], &mut to[..len]);
+                    let (scales, zeros, x, to) =
+                        (&scales[..len], &zeros[..len], &x[..len], &mut to[..len]);
                     for at in 0..len {
                         let (x, low, high, scale) = (x[at], lows[at], highs[at], scales[at]);
                         let x = if x > high { high } else { x };
@@ -110,14 +114,21 @@ impl Quantizer {
     fn gradients(&self, cx: &Cx, [dy, x, min, max]: [Tensor; 4]) -> Result<[Tensor; 3]> {
         super::same_shapes(&[&dy, &x])?;
         let grids = self.grids(&x, &min, &max)?;
-        let low = Tensor::from_slice(min.shape(), &field(&grids, f32::NEG_INFINITY, |grid| grid.low))?;
-        let high = Tensor::from_slice(min.shape(), &field(&grids, f32::INFINITY, |grid| grid.high))?;
-        let inside = map3(cx, [&x, &low, &high], |x: f32, low, high| f32::from((x >= low) & (x <= high)))?;
+        let low =
+            Tensor::from_slice(min.shape(), &field(&grids, f32::NEG_INFINITY, |grid| grid.low))?;
+        let high =
+            Tensor::from_slice(min.shape(), &field(&grids, f32::INFINITY, |grid| grid.high))?;
+        let inside =
+            map3(cx, [&x, &low, &high], |x: f32, low, high| f32::from((x >= low) & (x <= high)))?;
         let beyond = |a: &Tensor, b: &Tensor| {
             let terms = map3(cx, [&dy, a, b], |dy: f32, a, b| dy * f32::from(a < b))?;
             sum(cx, &terms, &|axis| axis + min.rank() < x.rank())?.reshaped(min.shape())
         };
-        Ok([map2(cx, [&dy, &inside], |dy: f32, inside| dy * inside)?, beyond(&x, &low)?, beyond(&high, &x)?])
+        Ok([
+            map2(cx, [&dy, &inside], |dy: f32, inside| dy * inside)?,
+            beyond(&x, &low)?,
+            beyond(&high, &x)?,
+        ])
     }
 }
 

@@ -8,10 +8,10 @@ use tenon_geometry::{Span, View, Window};
 
 use super::depthwise;
 use super::grid::Grid;
-use crate::{args, copy};
 use crate::numeric::{
     Cx, Gemm, Matrix, Number, add_scaled, by_rows, compute, dispatch, filled, kernels,
 };
+use crate::{args, copy};
 
 /// About how many elements of patches exist at a time.
 const PATCH_BUDGET: usize = 256 * 1024;
@@ -28,8 +28,12 @@ pub fn register(registrar: &mut Registrar) {
             let plan = layer.plan(x.shape(), filter.shape())?;
             let x = plan.grid.read(cx, &x)?;
             let y = match plan.suits_library(&x, &filter) {
-                true => plan.by_library(cx, plan.grid.spans, &x, &filter, [plan.reach, plan.filters]),
-                false => dispatch!(ordered, x.dtype(), T => plan.forward::<T>(cx, x.as_slice()?, filter.as_slice()?)),
+                true => {
+                    plan.by_library(cx, plan.grid.spans, &x, &filter, [plan.reach, plan.filters])
+                }
+                false => {
+                    dispatch!(ordered, x.dtype(), T => plan.forward::<T>(cx, x.as_slice()?, filter.as_slice()?))
+                }
             }?;
             Ok([plan.grid.write(cx, y)?])
         })
@@ -43,7 +47,9 @@ pub fn register(registrar: &mut Registrar) {
             let dy = plan.grid.read_output(cx, "out_backprop", &dy, plan.filters)?;
             let dx = match plan.mirrored(cx, &filter, &dy)? {
                 Some(dx) => dx,
-                None => dispatch!(ordered, dy.dtype(), T => plan.backward::<T>(cx, filter.as_slice()?, dy.as_slice()?))?,
+                None => {
+                    dispatch!(ordered, dy.dtype(), T => plan.backward::<T>(cx, filter.as_slice()?, dy.as_slice()?))?
+                }
             };
             Ok([plan.grid.write(cx, dx)?])
         })
@@ -226,11 +232,20 @@ impl Plan {
         x.dtype() == DType::F32 && x.rank() == 4 && !x.is_empty() && !filter.is_empty()
     }
 
-    fn by_library(&self, cx: &Cx, [_, down, across]: [Span; 3], x: &Tensor, filter: &Tensor, channels: [usize; 2]) -> Result<Tensor> {
+    fn by_library(
+        &self,
+        cx: &Cx,
+        [_, down, across]: [Span; 3],
+        x: &Tensor,
+        filter: &Tensor,
+        channels: [usize; 2],
+    ) -> Result<Tensor> {
         let both = |field: fn(Span) -> usize| [field(down), field(across)];
-        let (size, strides, dilations) = (both(|s| s.taps), both(|s| s.stride), both(|s| s.dilation));
+        let (size, strides, dilations) =
+            (both(|s| s.taps), both(|s| s.stride), both(|s| s.dilation));
         let (input, output, padding) = (both(|s| s.input), both(|s| s.output), both(|s| s.before));
-        let geometry = Geometry { batch: self.grid.batch, input, channels: x.shape()[3], padding, output };
+        let geometry =
+            Geometry { batch: self.grid.batch, input, channels: x.shape()[3], padding, output };
         let (x, filter) = (x.as_slice()?, filter.as_slice()?);
         filled(cx, &[geometry.batch, output[0], output[1], channels[1]], |y| {
             self.gemm.0.run(cx, |cpu| {
@@ -244,15 +259,20 @@ impl Plan {
     /// With no strides, the input's gradient is the convolution by the mirrored filter.
     fn mirrored(&self, cx: &Cx, filter: &Tensor, dy: &Tensor) -> Result<Option<Tensor>> {
         let reach = |span: &Span| (span.taps - 1) * span.dilation;
-        let is_dense = self.grid.spans.iter().all(|span| span.stride == 1 && span.before <= reach(span));
+        let is_dense =
+            self.grid.spans.iter().all(|span| span.stride == 1 && span.before <= reach(span));
         if !(is_dense && self.suits_library(dy, filter)) {
             return Ok(None);
         }
-        let spans = self.grid.spans.map(|span| {
-            Span { input: span.output, output: span.input, before: reach(&span) - span.before, ..span }
+        let spans = self.grid.spans.map(|span| Span {
+            input: span.output,
+            output: span.input,
+            before: reach(&span) - span.before,
+            ..span
         });
         let view = View::of(&[self.grid.taps(), self.reach, self.groups, self.group_filters()]);
-        let filter = copy::read(cx, filter, &view.reverse(0).permute(&[0, 3, 2, 1]), &[filter.len()])?;
+        let filter =
+            copy::read(cx, filter, &view.reverse(0).permute(&[0, 3, 2, 1]), &[filter.len()])?;
         self.by_library(cx, spans, dy, &filter, [self.group_filters(), self.grid.depth]).map(Some)
     }
 

@@ -38,9 +38,12 @@ pub fn forward<T: Number>(cx: &Cx, grid: &Grid, x: &[T], filter: &[T], y: &mut [
     let (depth, filters) = (grid.depth, filter.len() / grid.taps());
     by_rows(cx, y, filters, filter.len(), |pixel, y| {
         y.fill(T::ZERO);
-        visit(grid, pixel, #[inline(always)] |tap, source| {
-            add_products(y, &filter[tap * filters..], &x[source * depth..][..depth])
-        });
+        visit(
+            grid,
+            pixel,
+            #[inline(always)]
+            |tap, source| add_products(y, &filter[tap * filters..], &x[source * depth..][..depth]),
+        );
     })
 }
 
@@ -56,17 +59,23 @@ pub fn backward<T: Number>(
     by_rows(cx, dx, grid.inputs() * depth, outputs.saturating_mul(filter.len()), |image, dx| {
         for (pixel, dy) in dy[image * outputs * filters..].chunks(filters).take(outputs).enumerate()
         {
-            visit(grid, pixel, #[inline(always)] |tap, source| {
-                let (dx, weights) = (&mut dx[source * depth..][..depth], &filter[tap * filters..]);
-                if multiplier == 1 {
-                    return add_products(dx, weights, dy);
-                }
-                for ((dx, weights), dy) in
-                    dx.iter_mut().zip(weights.chunks(multiplier)).zip(dy.chunks(multiplier))
-                {
-                    *dx = dx.plus(dot(weights, dy));
-                }
-            });
+            visit(
+                grid,
+                pixel,
+                #[inline(always)]
+                |tap, source| {
+                    let (dx, weights) =
+                        (&mut dx[source * depth..][..depth], &filter[tap * filters..]);
+                    if multiplier == 1 {
+                        return add_products(dx, weights, dy);
+                    }
+                    for ((dx, weights), dy) in
+                        dx.iter_mut().zip(weights.chunks(multiplier)).zip(dy.chunks(multiplier))
+                    {
+                        *dx = dx.plus(dot(weights, dy));
+                    }
+                },
+            );
         }
     })
 }
@@ -84,13 +93,18 @@ pub fn filter_gradient<T: Number>(
     let parts = rows(cx, &shape, size, size.saturating_mul(PIXELS), |part, sums: &mut [T]| {
         sums.fill(T::ZERO);
         for (pixel, dy) in dy.chunks(filters).enumerate().skip(part * PIXELS).take(PIXELS) {
-            visit(grid, pixel, #[inline(always)] |tap, source| {
-                add_products(
-                    &mut sums[tap * filters..][..filters],
-                    dy,
-                    &x[source * depth..][..depth],
-                );
-            });
+            visit(
+                grid,
+                pixel,
+                #[inline(always)]
+                |tap, source| {
+                    add_products(
+                        &mut sums[tap * filters..][..filters],
+                        dy,
+                        &x[source * depth..][..depth],
+                    );
+                },
+            );
         }
     })?;
     parts.as_slice()?.chunks(size).for_each(|part| add_scaled(gradient, T::ONE, part));

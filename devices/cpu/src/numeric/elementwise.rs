@@ -36,7 +36,11 @@ impl Loop {
 
     /// A function of one operand that works on a whole run of it at a time.
     pub fn of_runs<A: Lane>(function: impl Fn(&[A], &mut [A]) + Send + Sync + 'static) -> Self {
-        Self::new(A::TYPE, A::TYPE, Box::new(move |from, to| function(typed(from[0]), typed_mut(to))))
+        Self::new(
+            A::TYPE,
+            A::TYPE,
+            Box::new(move |from, to| function(typed(from[0]), typed_mut(to))),
+        )
     }
 
     pub fn binary<A: Lane, B: Lane>(

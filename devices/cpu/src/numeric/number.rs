@@ -188,7 +188,8 @@ pub fn dot<T: Number>(a: &[T], b: &[T]) -> T {
     const LANES: usize = 32;
     let term = |a: &T, b: &T| a.conjugate().times(*b);
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let ((a_eights, a_rest), (b_eights, b_rest)) = (a_rest.as_chunks::<8>(), b_rest.as_chunks::<8>());
+    let ((a_eights, a_rest), (b_eights, b_rest)) =
+        (a_rest.as_chunks::<8>(), b_rest.as_chunks::<8>());
     let rest = a_rest.iter().zip(b_rest).fold(T::ZERO, |sum, (a, b)| sum.plus(term(a, b)));
     if a.is_empty() && a_eights.is_empty() {
         return rest;

@@ -26,7 +26,9 @@ pub fn of<'g>(g: &'g Gradient) -> Gradients {
         }
         "SqrtGrad" => to([-(dy / x).conj() * y, dy / x * 0.5]),
         "RsqrtGrad" => to([dy * -1.5 * (x * x * g.x(1)).conj(), x.zip("RsqrtGrad", dy)]),
-        "SigmoidGrad" => to([dy * (g.x(1) * (1.0 - x * 2.0)).conj(), x.conj().zip("SigmoidGrad", dy)]),
+        "SigmoidGrad" => {
+            to([dy * (g.x(1) * (1.0 - x * 2.0)).conj(), x.conj().zip("SigmoidGrad", dy)])
+        }
         "TanhGrad" => to([dy * -2.0 * (x * g.x(1)).conj(), x.conj().zip("TanhGrad", dy)]),
         "AddN" | "AccumulateNV2" => to(g.inputs.iter().map(|_| dy)),
         "ClipByValue" => {
