@@ -81,7 +81,7 @@ fn fractions(shape: &[usize]) -> Tensor {
 
 #[test]
 fn of_elementwise_ops() {
-    let (x, y) = (fractions(&[2, 1, 3]), fractions(&[4, 1]));
+    let (x, y) = (fractions(&[2, 1, 3]), run("Sin", &[&fractions(&[4, 1])], &[]));
     let functions = "Neg Abs Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p Sigmoid Tanh Sin Cos
         Tan Sinh Cosh Asin Acos Atan Asinh Atanh Erf Erfc Erfinv Ndtri Lgamma Digamma BesselI0
         BesselI0e";
