@@ -116,6 +116,11 @@ impl Check {
         for platform in runtime.platforms().iter().filter(|platform| is_ours(&platform.plugin)) {
             devices::check(platform, report);
         }
+        for custom in runtime.custom_platforms().iter().filter(|custom| is_ours(&custom.plugin)) {
+            report.check(&format!("device {}", custom.device_type), "intercepts eager ops", || {
+                bail!(Unimplemented, "there is no suite for custom devices")
+            });
+        }
         let all = runtime.kernels();
         let given = |op: &str| Vec::from_iter(cases.iter().filter(|x| x.node.op() == op).cloned());
         for op in runtime.ops().into_iter().filter(|op| is_ours(&op.plugin)) {

@@ -1,6 +1,8 @@
 //! Random graphs, made of what real models hold, for passes to work on.
 
-use tenon_abi::{Bytes, DType, Dim, Function, Node, NodeId, Output, PartialShape, Result, Tensor};
+use tenon_abi::{Bytes, DType, Dim, Function, FunctionRef, Node, NodeId, Output, PartialShape, Result, Tensor};
+
+use tenon_runtime::Session;
 
 use crate::cases::Dice;
 
@@ -11,21 +13,23 @@ pub const INPUTS: usize = 3;
 
 struct Builder<'a> {
     dice: &'a mut Dice,
+    /// Holds the functions that the graph calls.
+    session: &'a Session,
     graph: Function,
 }
 
 /// A graph with an assertion, and with a sum in a variable that each run adds to and returns.
-pub fn draw(dice: &mut Dice) -> Result<Function> {
-    let mut b = Builder { dice, graph: Function::default() };
+pub fn draw(dice: &mut Dice, session: &Session) -> Result<Function> {
+    let mut b = Builder { dice, session, graph: Function::default() };
     let rows = PartialShape::from_iter([Dim::UNKNOWN, WIDTH.into()]);
     let shapes: [_; INPUTS] = [rows.clone(), rows, PartialShape::of_rank(0)];
     let mut values = Vec::new();
     for (shape, index) in shapes.into_iter().zip(0i64..) {
-        let arg = Node::new("_Arg", &[]).with_attr("T", DType::F32).with_attr("index", index);
-        values.push(b.add(arg.with_attr("shape", shape)));
+        values.push(b.add(marker("_Arg", &[], DType::F32, index).with_attr("shape", shape)));
     }
     let gate = values.remove(INPUTS - 1);
     let assertion = b.assert_positive(gate);
+let assertion = b.add(Node::new("NoOp", &[]).with_controls([assertion])).node;
     for _ in 0..b.dice.between(4, 10) {
         let (x, y) = (values[values.len() - 1], b.dice.pick(&values));
         let value = b.step(x, y)?;
@@ -36,21 +40,55 @@ pub fn draw(dice: &mut Dice) -> Result<Function> {
     let guarded = b.add(Node::new("Identity", &[last]).with_controls([assertion]));
     let results = [guarded, b.dice.pick(&values), b.accumulate(gate)];
     for (value, index) in results.into_iter().zip(0i64..) {
-        b.add(Node::new("_Retval", &[value]).with_attr("T", DType::F32).with_attr("index", index));
+        b.add(marker("_Retval", &[value], DType::F32, index));
     }
     Ok(b.graph)
 }
 
 /// Sets the variable that the graphs add to.
-pub fn initializer(dice: &mut Dice) -> Function {
-    let mut b = Builder { dice, graph: Function::default() };
+pub fn initializer(dice: &mut Dice, session: &Session) -> Function {
+    let mut b = Builder { dice, session, graph: Function::default() };
     let inputs = [b.variable(), b.number(0.0)];
     let assign = b.call("AssignVariableOp", &inputs).node;
     b.add(Node::new("_Effects", &[]).with_controls([assign]));
     b.graph
 }
 
+fn marker(op: &str, inputs: &[Output], dtype: DType, index: i64) -> Node {
+    Node::new(op, inputs).with_attr("T", dtype).with_attr("index", index)
+}
+
 impl Builder<'_> {
+    /// Defines a function of three floats, whose results are of one type.
+    fn function(&mut self, results: DType, body: impl FnOnce(&mut Builder, [Output; 3]) -> Vec<Output>) -> Result<FunctionRef> {
+        let mut b = Builder { dice: self.dice, session: self.session, graph: Function::default() };
+        let args = [0, 1, 2].map(|index| b.add(marker("_Arg", &[], DType::F32, index)));
+        for (value, index) in body(&mut b, args).into_iter().zip(0..) {
+            b.add(marker("_Retval", &[value], results, index));
+        }
+        Ok(FunctionRef::new(&self.session.define("function", b.graph)?))
+    }
+
+    /// Calls a step once, or twice in a loop. Part of its work is the same in every turn.
+    fn call_or_loop(&mut self, x: Output, y: Output) -> Result<Output> {
+        let step = self.function(DType::F32, |b, [count, x, y]| {
+            let (one, invariant) = (b.number(1.0), b.call("Tanh", &[y]));
+            vec![b.call("AddV2", &[count, one]), b.call("Sub", &[invariant, x]), y]
+        })?;
+        let inputs = [self.number(0.0), x, y];
+        let node = if self.dice.one_in(2) {
+            Node::new("PartitionedCall", &inputs).with_attr("f", step).with_attr("Tout", vec![DType::F32; 3])
+        } else {
+            let goes_on = self.function(DType::BOOL, |b, [count, ..]| {
+                let inputs = [count, b.number(2.0)];
+                vec![b.call("Less", &inputs)]
+            })?;
+            Node::new("StatelessWhile", &inputs).with_attr("cond", goes_on).with_attr("body", step)
+        };
+        Ok(self.add(node).node.output(1))
+    }
+
+
     fn add(&mut self, node: Node) -> Output {
         let name = format!("{}_{}", node.op().trim_start_matches('_'), self.graph.nodes().len());
         self.graph.add(node.with_name(&name)).output(0)
@@ -109,7 +147,7 @@ impl Builder<'_> {
         let binary = self.dice.pick(&["AddV2", "AddV2", "Sub", "Mul", "Maximum"]);
         let activation = self.dice.pick(&["Relu", "Relu6", "Tanh", "Sigmoid", "Softmax"]);
         let number = self.dice.pick(&[0.0, 1.0, -1.0, 0.5, 2.0]);
-        Ok(match self.dice.below(10) {
+        Ok(match self.dice.below(11) {
             0 => (0..2).fold(x, |x, _| self.call(unary, &[x])),
             1 | 2 => {
                 let y = self.call(unary, &[y]);
@@ -149,7 +187,8 @@ impl Builder<'_> {
                 let mean = self.add(Node::new("Mean", &[x, last]).with_attr("keep_dims", true));
                 self.call("Sub", &[x, mean])
             }
-            _ => self.convolution(x, activation)?,
+            9 => self.call_or_loop(x, y)?,
+_ => self.convolution(x, activation)?,
         })
     }
 

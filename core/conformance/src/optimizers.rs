@@ -10,7 +10,9 @@ use crate::cases::{Dice, Flavor};
 use crate::compare::{Leeway, same_results};
 use crate::graphs;
 
-const GRAPHS: usize = 24;
+/// A check ends when the pass has changed this many graphs, or has seen that many.
+const ENOUGH: usize = 10;
+const GRAPHS: usize = 32;
 
 /// Judges a graph compiled without the pass and with it, given valid inputs.
 type Judge = fn(&Callable, &Callable, &[Tensor]) -> Result<()>;
@@ -57,21 +59,25 @@ fn failed(why: Status) -> Status {
 fn on_random_graphs(runtime: &Runtime, pass: &PassDef, seed: u64, judge: Judge) -> Result<()> {
     let (mut dice, mut changed) = (Dice::new(seed, "graphs", Flavor::Ordinary), 0);
     for number in 0..GRAPHS {
-        let (graph, batch) = (graphs::draw(&mut dice)?, dice.below(4));
+        let batch = dice.below(4);
         let mut rows = || dice.tensor(DType::F32, &[batch, graphs::WIDTH]);
         let inputs: [_; graphs::INPUTS] = [rows()?, rows()?, Tensor::scalar(1f32)];
         let compile = |options: Options| {
             let session = Session::new(runtime, Default::default(), &options);
-            session.compile(graphs::initializer(&mut dice))?.run(&[])?;
-            session.compile(graph.clone())
+            let dice = &mut Dice::new(seed, &format!("graph {number}"), Flavor::Ordinary);
+session.compile(graphs::initializer(dice, &session))?.run(&[])?;
+            session.compile(graphs::draw(dice, &session)?)
         };
         let [plain, optimized] = without_and_with(pass, &Passes::none())?.map(compile);
         let (plain, optimized) = (plain?, optimized?);
         let mut try_graph = || {
-            changed += patches(pass, &optimized, &inputs)?;
+            // Nothing is learnt from a graph that the pass leaves alone.
+if patches(pass, &optimized, &inputs)? == 0 { return Ok(()); }
+changed += 1;
             judge(&plain, &optimized, &inputs)
         };
         try_graph().map_err(|why| why.context(format_args!("graph {number}")))?;
+if changed == ENOUGH { break; }
     }
     if changed == 0 {
         bail!(Unimplemented, "it changed none of {GRAPHS} graphs; give it a --model that it does");

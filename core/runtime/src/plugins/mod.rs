@@ -5,6 +5,7 @@ mod staging;
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use tenon_abi::{Header, Result, Status, ensure, status};
 
@@ -92,7 +93,7 @@ impl Runtime {
     /// Loads a shared library, registers all of it or on any error none, and returns the names of
     /// its plugins. Other threads may be running models meanwhile.
     pub fn load_plugin(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
-        let path = path.as_ref();
+        let (path, start) = (path.as_ref(), Instant::now());
         let load = || {
             let (path, headers) = library::open(path)?;
             let known = self.plugins();
@@ -106,7 +107,10 @@ impl Runtime {
             self.enter(if new.is_empty() { &headers } else { &new }, Some(&path))?;
             Ok(new.iter().map(|header| header.name().to_owned()).collect())
         };
-        load().map_err(|error| cannot_load(path, error))
+        let names = load().map_err(|error| cannot_load(path, error))?;
+        let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+        tracing::debug!("loaded {} in {milliseconds:.3} ms", names.join(" and "));
+        Ok(names)
     }
 
     pub(crate) fn discover(&self, folder: &Path) {

@@ -22,6 +22,7 @@ pub struct Provided {
     pub devices: Vec<String>,
     pub ops: Vec<String>,
     pub passes: Vec<String>,
+    custom_devices: Vec<String>,
     kernels: Vec<KernelDef>,
     settings: Vec<Setting>,
 }
@@ -37,6 +38,7 @@ impl Provided {
         settings.retain(|setting| setting.name.starts_with(&format!("{}.", plugin.name)));
         Self {
             devices: its!(runtime.platforms(), |platform| platform.device_type.clone()),
+            custom_devices: its!(runtime.custom_platforms(), |custom| custom.device_type.clone()),
             ops: its!(runtime.ops(), |op| op.name.clone()),
             passes: its!(runtime.passes(), |pass| pass.def.name.to_string()),
             kernels: its!(runtime.kernels(), |kernel| kernel.def.clone()),
@@ -54,7 +56,8 @@ impl Provided {
             .into_iter()
             .filter(|&(count, ..)| count > 0)
             .map(|(count, noun, s)| format!("{count} {noun}{}", if count == 1 { "" } else { s }));
-        let devices = self.devices.iter().map(|device| format!("device {device}"));
+        let devices = self.devices.iter().chain(&self.custom_devices);
+        let devices = devices.map(|device| format!("device {device}"));
         let schemes = plugin.schemes.iter().map(|scheme| format!("{scheme}://"));
         devices.chain(counts).chain(schemes).collect::<Vec<_>>().join(", ")
     }
@@ -124,14 +127,16 @@ fn to_json(runtime: &Runtime, plugin: &PluginInfo) -> Value {
     json!({
         "name": plugin.name, "version": plugin.version, "description": plugin.description,
         "abi": abi(plugin), "path": plugin.path.as_ref().map(|path| path.to_string_lossy()),
-        "devices": provided.devices, "ops": provided.ops, "kernels": Vec::from_iter(kernels),
+        "devices": provided.devices, "custom_devices": provided.custom_devices,
+         "ops": provided.ops, "kernels": Vec::from_iter(kernels),
         "passes": provided.passes, "schemes": plugin.schemes, "settings": Map::from_iter(settings),
     })
 }
 
 fn in_full(runtime: &Runtime, plugin: &PluginInfo) -> String {
     let provided = Provided::by(runtime, plugin);
-    let mut devices = Vec::new();
+    let custom = |kind: &String| [kind.clone(), "a custom device, for eager contexts".into()];
+    let mut devices: Vec<_> = provided.custom_devices.iter().map(custom).collect();
     for platform in runtime.platforms().iter().filter(|platform| platform.plugin == plugin.name) {
         let opened = platform.devices();
         let described = opened.and_then(|all| all.iter().map(|x| x.description()).collect());

@@ -1,0 +1,15 @@
+//! The command, as its users meet it, with real shared libraries.
+
+mod bad_input;
+mod builds;
+mod checking;
+mod command;
+mod examples;
+mod faults;
+mod graphs;
+mod inspecting;
+mod installing;
+mod loading;
+mod placement;
+mod running;
+mod templates;
