@@ -1,7 +1,7 @@
 """Time what the plugin boundary costs: loading a library, and calling a kernel in one.
 
-    cargo build --release
-    python benches/plugins.py target/release
+cargo build --release
+python benches/plugins.py target/release
 """
 
 from __future__ import annotations
@@ -38,11 +38,11 @@ def load_ms(folder: Path) -> dict[str, float]:
 
 
 def chain_ms(folder: Path, length: int, shared: bool) -> float:
-    """The time of a graph that negates one number `length` times, which is all overhead."""
+    """The time of a chain of kernels that only pass their input on, which is all overhead."""
     float32 = "value { type: DT_FLOAT }"
     nodes = [f'node {{ name: "n0" op: "Placeholder" attr {{ key: "dtype" {float32} }} }}']
     nodes += [
-        f'node {{ name: "n{i + 1}" op: "Neg" input: "n{i}" attr {{ key: "T" {float32} }} }}'
+        f'node {{ name: "n{i + 1}" op: "StopGradient" input: "n{i}" attr {{ key: "T" {float32} }} }}'
         for i in range(length)
     ]
     with tempfile.TemporaryDirectory() as scratch:

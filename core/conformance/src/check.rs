@@ -25,6 +25,7 @@ pub struct Check {
     roots: Vec<String>,
     cases: Vec<(Node, Vec<Tensor>)>,
     models: Vec<String>,
+    only: String,
     seed: u64,
     timeout: Duration,
 }
@@ -41,9 +42,9 @@ impl Check {
     }
 
     fn of(plugin: Plugin) -> Self {
-        let (runtime, settings, roots, cases, models) = Default::default();
+        let (runtime, settings, roots, cases, models, only) = Default::default();
         let timeout = Duration::from_secs(60);
-        Self { plugin, runtime, settings, roots, cases, models, seed: 0, timeout }
+        Self { plugin, runtime, settings, roots, cases, models, only, seed: 0, timeout }
     }
 
     /// Chooses the other plugins. The default is those that are linked in.
@@ -74,6 +75,11 @@ impl Check {
     pub fn model(mut self, uri: &str) -> Self {
         self.models.push(uri.to_owned());
         self
+    }
+
+    /// Runs only the checks whose subject holds this text, such as `kernel Conv2D` or `device`.
+    pub fn only(self, subject: &str) -> Self {
+        Self { only: subject.to_owned(), ..self }
     }
 
     /// Draws other cases.
@@ -111,6 +117,7 @@ impl Check {
         // A child that resumes passes over that check, but needs the plugin all the same.
         let loaded = if was_tried { loaded } else { self.load().ok() };
         let Some((runtime, plugins, cases)) = loaded else { return };
+        report.keep_only(&self.only);
         let is_ours = |name: &String| plugins.iter().any(|plugin| plugin.name == *name);
 
         for platform in runtime.platforms().iter().filter(|platform| is_ours(&platform.plugin)) {

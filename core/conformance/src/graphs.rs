@@ -1,6 +1,8 @@
 //! Random graphs, made of what real models hold, for passes to work on.
 
-use tenon_abi::{Bytes, DType, Dim, Function, FunctionRef, Node, NodeId, Output, PartialShape, Result, Tensor};
+use tenon_abi::{
+    Bytes, DType, Dim, Function, FunctionRef, Node, NodeId, Output, PartialShape, Result, Tensor,
+};
 
 use tenon_runtime::Session;
 
@@ -29,7 +31,7 @@ pub fn draw(dice: &mut Dice, session: &Session) -> Result<Function> {
     }
     let gate = values.remove(INPUTS - 1);
     let assertion = b.assert_positive(gate);
-let assertion = b.add(Node::new("NoOp", &[]).with_controls([assertion])).node;
+    let assertion = b.add(Node::new("NoOp", &[]).with_controls([assertion])).node;
     for _ in 0..b.dice.between(4, 10) {
         let (x, y) = (values[values.len() - 1], b.dice.pick(&values));
         let value = b.step(x, y)?;
@@ -60,7 +62,11 @@ fn marker(op: &str, inputs: &[Output], dtype: DType, index: i64) -> Node {
 
 impl Builder<'_> {
     /// Defines a function of three floats, whose results are of one type.
-    fn function(&mut self, results: DType, body: impl FnOnce(&mut Builder, [Output; 3]) -> Vec<Output>) -> Result<FunctionRef> {
+    fn function(
+        &mut self,
+        results: DType,
+        body: impl FnOnce(&mut Builder, [Output; 3]) -> Vec<Output>,
+    ) -> Result<FunctionRef> {
         let mut b = Builder { dice: self.dice, session: self.session, graph: Function::default() };
         let args = [0, 1, 2].map(|index| b.add(marker("_Arg", &[], DType::F32, index)));
         for (value, index) in body(&mut b, args).into_iter().zip(0..) {
@@ -77,7 +83,9 @@ impl Builder<'_> {
         })?;
         let inputs = [self.number(0.0), x, y];
         let node = if self.dice.one_in(2) {
-            Node::new("PartitionedCall", &inputs).with_attr("f", step).with_attr("Tout", vec![DType::F32; 3])
+            Node::new("PartitionedCall", &inputs)
+                .with_attr("f", step)
+                .with_attr("Tout", vec![DType::F32; 3])
         } else {
             let goes_on = self.function(DType::BOOL, |b, [count, ..]| {
                 let inputs = [count, b.number(2.0)];
@@ -87,7 +95,6 @@ impl Builder<'_> {
         };
         Ok(self.add(node).node.output(1))
     }
-
 
     fn add(&mut self, node: Node) -> Output {
         let name = format!("{}_{}", node.op().trim_start_matches('_'), self.graph.nodes().len());
@@ -188,7 +195,7 @@ impl Builder<'_> {
                 self.call("Sub", &[x, mean])
             }
             9 => self.call_or_loop(x, y)?,
-_ => self.convolution(x, activation)?,
+            _ => self.convolution(x, activation)?,
         })
     }
 

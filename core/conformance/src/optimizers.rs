@@ -65,19 +65,23 @@ fn on_random_graphs(runtime: &Runtime, pass: &PassDef, seed: u64, judge: Judge) 
         let compile = |options: Options| {
             let session = Session::new(runtime, Default::default(), &options);
             let dice = &mut Dice::new(seed, &format!("graph {number}"), Flavor::Ordinary);
-session.compile(graphs::initializer(dice, &session))?.run(&[])?;
+            session.compile(graphs::initializer(dice, &session))?.run(&[])?;
             session.compile(graphs::draw(dice, &session)?)
         };
         let [plain, optimized] = without_and_with(pass, &Passes::none())?.map(compile);
         let (plain, optimized) = (plain?, optimized?);
         let mut try_graph = || {
             // Nothing is learnt from a graph that the pass leaves alone.
-if patches(pass, &optimized, &inputs)? == 0 { return Ok(()); }
-changed += 1;
+            if patches(pass, &optimized, &inputs)? == 0 {
+                return Ok(());
+            }
+            changed += 1;
             judge(&plain, &optimized, &inputs)
         };
         try_graph().map_err(|why| why.context(format_args!("graph {number}")))?;
-if changed == ENOUGH { break; }
+        if changed == ENOUGH {
+            break;
+        }
     }
     if changed == 0 {
         bail!(Unimplemented, "it changed none of {GRAPHS} graphs; give it a --model that it does");

@@ -34,18 +34,26 @@ pub struct Report {
     findings: Vec<Finding>,
     /// In a child process, the way to its parent.
     journal: Option<Journal>,
+    /// Checks whose subject lacks this text are left out.
+    only: String,
 }
 
 impl Report {
     pub(crate) fn with_journal(journal: Journal) -> Self {
-        Self { findings: Vec::new(), journal: Some(journal) }
+        Self { journal: Some(journal), ..Self::default() }
+    }
+
+    pub(crate) fn keep_only(&mut self, subject: &str) {
+        self.only = subject.to_lowercase();
     }
 
     /// Runs one check. `Ok` passes, [`Code::Unimplemented`] is "not supported", and any other
     /// error fails. No check may rely on an earlier one: after a crash, a new process goes on
     /// with the next.
     pub fn check(&mut self, subject: &str, check: &str, body: impl FnOnce() -> Result<()>) {
-        if self.journal.as_mut().is_some_and(|journal| !journal.begin(subject, check)) {
+        if !subject.to_lowercase().contains(&self.only)
+            || self.journal.as_mut().is_some_and(|journal| !journal.begin(subject, check))
+        {
             return;
         }
         let outcome = match body() {
@@ -121,6 +129,6 @@ impl fmt::Display for Report {
 
 impl FromIterator<Finding> for Report {
     fn from_iter<I: IntoIterator<Item = Finding>>(findings: I) -> Self {
-        Self { findings: findings.into_iter().collect(), journal: None }
+        Self { findings: findings.into_iter().collect(), ..Self::default() }
     }
 }

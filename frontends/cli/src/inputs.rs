@@ -42,7 +42,7 @@ impl Inputs<'_> {
                 let convert = |(name, tensor): (String, Tensor)| {
                     let dtype = (self.spec)(&name).map_err(|error| error.context(value))?.dtype;
                     let place = format!("the input {name}: {value}");
-                    Ok((name, values::coerce(tensor, dtype).map_err(|error| error.context(place))?))
+                    Ok((name, coerce(tensor, dtype).map_err(|error| error.context(place))?))
                 };
                 return arrays.into_iter().map(convert).collect();
             }
@@ -71,7 +71,7 @@ impl Inputs<'_> {
         let inline = value.trim();
         ensure!(!inline.is_empty(), "it has no value; give a file, or JSON such as [[1, 2]]");
         if inline.starts_with(['[', '"']) || inline.parse::<bool>().is_ok() {
-            return values::from_json(inline, dtype);
+            return json_numbers(inline, dtype);
         }
         if let Ok(number) = inline.parse::<f64>() {
             // JSON keeps every digit of a large integer, but has no .5 or inf.
@@ -138,6 +138,11 @@ fn looks_like_a_file(value: &str) -> bool {
     is_path || value.contains("://") || has_ending(value, FILE_ENDINGS)
 }
 
+/// The output of an op that no plugin defines has no known type, and takes any.
+fn coerce(tensor: Tensor, dtype: DType) -> Result<Tensor> {
+    if dtype == DType::INVALID { Ok(tensor) } else { values::coerce(tensor, dtype) }
+}
+
 fn is_array(file: &Buffer, uri: &str) -> bool {
     npy::is_npy(file.bytes()) || has_ending(uri, "npy npz")
 }
@@ -145,11 +150,11 @@ fn is_array(file: &Buffer, uri: &str) -> bool {
 /// A `.npy` file's array; of a `.npz` file's, the one called `name`, or the only one.
 fn array(file: Buffer, name: &str, dtype: DType) -> Result<Tensor> {
     if !npz::is_npz(file.bytes()) {
-        return values::coerce(npy::read(file)?, dtype);
+        return coerce(npy::read(file)?, dtype);
     }
     let arrays = npz::read(file)?;
     match arrays.iter().find(|(key, _)| key == name || arrays.len() == 1) {
-        Some((_, tensor)) => values::coerce(tensor.clone(), dtype),
+        Some((_, tensor)) => coerce(tensor.clone(), dtype),
         None => {
             let keys: Vec<&str> = arrays.iter().map(|(key, _)| key.as_str()).collect();
             bail!(NotFound, "it has no array called {name}, only [{}]", keys.join(", "))
@@ -161,5 +166,18 @@ fn json_file(bytes: &[u8], dtype: DType) -> Result<Tensor> {
     let Ok(text) = str::from_utf8(bytes) else {
         bail!(InvalidArgument, "this is not .npy, .npz or JSON in UTF-8; save it with numpy.save");
     };
-    values::from_json(text.trim_start_matches('\u{feff}'), dtype)
+    json_numbers(text.trim_start_matches('\u{feff}'), dtype)
+}
+
+/// Python writes `NaN` and `Infinity` with no quotes.
+fn json_numbers(text: &str, dtype: DType) -> Result<Tensor> {
+    ensure!(
+        dtype != DType::INVALID,
+        "no plugin defines its op, so give a .npy file, which has a type"
+    );
+    if text.contains('"') {
+        return values::from_json(text, dtype);
+    }
+    let quoted = text.replace("NaN", "\"nan\"").replace("Infinity", "\"inf\"");
+    values::from_json(&quoted.replace("-\"", "\"-"), dtype)
 }

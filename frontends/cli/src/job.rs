@@ -236,7 +236,7 @@ impl Job {
         callable.run(&self.values()).or_else(|error: Status| {
             let unfed = self.unfed();
             let is_named = |spec: &TensorSpec| error.message().contains(node_of(&spec.tensor));
-            let is_about_feeds = error.message().to_lowercase().contains("placeholder");
+            let is_about_feeds = error.message().contains("need a value");
             if self.signature_name.is_none()
                 || !is_about_feeds
                 || !unfed.iter().any(|x| is_named(x.1))

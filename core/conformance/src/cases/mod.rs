@@ -3,6 +3,7 @@
 mod arrays;
 mod dice;
 mod layers;
+mod patterns;
 mod sketch;
 
 use std::fmt;
@@ -57,6 +58,7 @@ impl Case {
         dice: &mut Dice,
     ) -> Result<Self> {
         let recipe = layers::recipe(&op.name).or_else(|| arrays::recipe(&op.name));
+        let recipe = recipe.or(patterns::pattern(&op.name).map(|_| patterns::recipe as Recipe));
         let mut node = Node::new(&op.name, &[]);
         for attr in &op.attrs {
             let value = match attr.kind {

@@ -3,8 +3,9 @@
 mod saved_model;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use tenon_abi::{DType, Function, Node, Output, Result, TensorInfo, bail, ensure, status};
+use tenon_abi::{DType, Effect, Function, Node, Output, Result, TensorInfo, bail, ensure, status};
 use tenon_formats::convert::{attr_to_proto, dtype_to_proto};
 use tenon_formats::proto::op_def::ArgDef;
 use tenon_formats::proto::{FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef, VersionDef};
@@ -60,10 +61,7 @@ pub fn freeze(
             ("_Arg", [info]) => Node::new("Placeholder", &[])
                 .with_attr("dtype", info.dtype)
                 .with_attr("shape", info.shape.clone()),
-            ("_Retval", _) => {
-                let input = node.inputs()[0];
-                identity(snapshot.outputs[input.node.index()][input.index as usize].dtype)
-            }
+            ("_Retval", _) => identity(node.attr("T")?),
             ("VarHandleOp", [handle]) => {
                 edges.splice(..0, variable(runtime, node, handle, &mut names, &mut defs)?);
                 identity(DType::RESOURCE)
@@ -84,6 +82,13 @@ pub fn freeze(
         ..Default::default()
     };
     Ok(Frozen { graph, inputs, outputs })
+}
+
+fn definition(runtime: &Runtime, node: &Node) -> Result<Arc<OpSchema>> {
+    let op = node.op();
+    runtime
+        .op(op)
+        .ok_or_else(|| status!(NotFound, "no plugin defines {op}: load one with --plugin"))
 }
 
 fn identity(dtype: DType) -> Node {
@@ -120,10 +125,10 @@ fn variable(
 }
 
 fn node_def(runtime: &Runtime, node: &Node, name: &str, input: Vec<String>) -> Result<NodeDef> {
-    let (op, schema) = (node.op(), runtime.op(node.op()));
-    let args = || schema.iter().flat_map(|schema| schema.inputs.iter().chain(&schema.outputs));
+    let (op, schema) = (node.op(), definition(runtime, node)?);
+    let mut args = schema.inputs.iter().chain(&schema.outputs);
     ensure!(
-        !op.starts_with('_') && !args().any(|arg| arg.is_ref),
+        !op.starts_with('_') && !args.any(|arg| arg.is_ref),
         "the {op} of {name} cannot be written to a frozen graph; run the model as it is"
     );
     ensure!(
@@ -132,9 +137,8 @@ fn node_def(runtime: &Runtime, node: &Node, name: &str, input: Vec<String>) -> R
          the model as it is, or feed what follows the lookup"
     );
     // The others are hints about a graph that is no more.
-    let is_defined =
-        |attr: &str| schema.as_ref().map_or(!attr.starts_with('_'), |x| x.attr(attr).is_some());
-    let attrs = node.attrs.iter().filter(|(attr, _)| is_defined(attr));
+
+    let attrs = node.attrs.iter().filter(|(attr, _)| schema.attr(attr).is_some());
     let attr = attrs.map(|(attr, value)| (attr.to_owned(), attr_to_proto(value))).collect();
     Ok(NodeDef { name: name.into(), op: op.into(), input, attr, ..Default::default() })
 }
@@ -153,10 +157,10 @@ fn function_def(runtime: &Runtime, name: &str, function: &Function) -> Result<Fu
         if node.op() == "_Arg" {
             return Ok(id.clone());
         }
-        let undefined = || status!(NotFound, "no plugin defines {}, which {name} uses", node.op());
-        let schema = runtime.op(node.op()).ok_or_else(undefined)?;
+        let schema = definition(runtime, node)?;
         let outputs = OpSchema::spread(&schema.outputs, node)?;
-        let (arg, _) = outputs.get(input.index as usize).ok_or_else(undefined)?;
+        let absent = || status!(InvalidArgument, "{name} reads an output that {id} lacks");
+        let (arg, _) = outputs.get(input.index as usize).ok_or_else(absent)?;
         let earlier = outputs[..input.index as usize].iter().filter(|(other, _)| other == arg);
         Ok(format!("{id}:{}:{}", arg.name, earlier.count()))
     };
@@ -176,9 +180,8 @@ fn function_def(runtime: &Runtime, name: &str, function: &Function) -> Result<Fu
                     markers.push((node.attr("index")?, node, id));
                 }
             }
-            op => {
-                let effect = runtime.op(op).map(|schema| schema.effect);
-                signature.is_stateful |= effect != Some(tenon_abi::Effect::Pure);
+            _ => {
+                signature.is_stateful |= definition(runtime, node)?.effect != Effect::Pure;
                 edges.extend(waits.map(|id| format!("^{id}")));
                 def.node_def.push(node_def(runtime, node, id, edges)?);
             }

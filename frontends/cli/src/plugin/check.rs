@@ -26,6 +26,9 @@ pub struct CheckArgs {
     /// Also try the passes on this SavedModel, with random inputs
     #[arg(long)]
     model: Vec<String>,
+    /// Run only the checks whose subject holds this text, such as 'kernel Conv2D'
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
     /// Draw other cases
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -46,6 +49,7 @@ impl CheckArgs {
             false => Check::library(library),
         };
         let check = check.runtime(host.builder()).seed(self.seed);
+        let check = self.only.iter().fold(check, |check, subject| check.only(subject));
         let check = host.settings.iter().fold(check, |check, (name, value)| check.set(name, value));
         let check = self.root.iter().fold(check, |check, root| check.root(root));
         let check = self.model.iter().fold(check, |check, model| check.model(model));
@@ -59,6 +63,10 @@ impl CheckArgs {
         }
         print(if self.json { to_json(&report) } else { to_text(&report, host.verbose) })?;
         let (failed, all) = (report.failed(), report.findings().len());
+        ensure!(
+            failed > 0 || all > 1 || self.only.is_none(),
+            "no check matches --only; see all with --verbose"
+        );
         ensure!(failed == 0, "{library} failed {failed} of {all} checks");
         Ok(())
     }

@@ -13,16 +13,16 @@ fn findings(report: &Value, outcome: &str) -> Vec<String> {
     all.map(line).collect()
 }
 
-fn check_with(fault: &str) -> Value {
+fn check_with(fault: &str, only: &str) -> Value {
     let desk = Desk::new().with_library("faulty.so", &faulty()).with_variable("TENON_FAULT", fault);
-    let ran = desk.tenon("plugin check faulty.so --json");
+    let ran = desk.tenon_with("plugin check faulty.so --json --only", &[only]);
     assert_eq!(ran.status, Some(i32::from(!fault.is_empty())), "{fault}: {}", ran.stdout);
     serde_json::from_str(&ran.stdout).unwrap()
 }
 
 #[test]
 fn what_is_not_supported_is_counted_apart() {
-    let report = check_with("");
+    let report = check_with("", "");
     let unsupported = findings(&report, "not supported");
     assert!(unsupported.iter().any(|line| line.contains("copies between buffers")));
     assert_eq!(report["not_supported"], unsupported.len());
@@ -51,7 +51,7 @@ fn planted_bugs_are_caught() {
         ("pass-edits-preserved", "optimizer meddle", "preserved nodes"),
         ("wrong-size", "filesystem faulty", "stat"),
     ] {
-        let failures = findings(&check_with(fault), "failed");
+        let failures = findings(&check_with(fault, subject), "failed");
         let is_it = |line: &String| line.starts_with(subject) && line.contains(says);
         assert!(failures.iter().any(is_it), "{fault}: {failures:#?}");
     }
@@ -59,12 +59,12 @@ fn planted_bugs_are_caught() {
 
 #[test]
 fn a_crash_is_a_finding_and_the_other_checks_still_run() {
-    let (sound, report) = (check_with(""), check_with("aborts-on-empty"));
+    let (sound, report) = (check_with("", "Relu"), check_with("aborts-on-empty", "Relu"));
     let [failure] = &findings(&report, "failed")[..] else { panic!("{report}") };
     assert!(failure.contains("empty inputs") && failure.contains("SIGABRT"), "{failure}");
     assert_eq!(findings(&report, "passed").len() + 1, findings(&sound, "passed").len());
 
-    let [failure] = &findings(&check_with("register-aborts"), "failed")[..] else { panic!() };
+    let [failure] = &findings(&check_with("register-aborts", ""), "failed")[..] else { panic!() };
     assert!(failure.contains("loads and registers") && failure.contains("SIGABRT"), "{failure}");
 }
 

@@ -59,11 +59,13 @@ fn optimize_writes_a_frozen_graph_in_standard_ops() {
 }
 
 #[test]
-fn optimize_refuses_state_that_a_frozen_graph_cannot_hold() {
+fn optimize_refuses_what_a_frozen_graph_cannot_hold() {
     let types = typed("key_dtype", "STRING") + &typed("value_dtype", "INT64");
     let table =
         [node("words", "HashTableV2", &[], &types), node("y", "LookupTableSizeV2", &["words"], "")];
     let desk = Desk::with_graph(&table);
     desk.tenon("optimize graph.pbtxt -o frozen.pb").is_refused(&["table words", "frozen graph"]);
     assert!(!desk.path("frozen.pb").exists());
+    let desk = Desk::with_graph(&unary("Frobnicate"));
+    desk.tenon("optimize graph.pbtxt -o frozen.pb").is_refused(&["Frobnicate", "--plugin"]);
 }

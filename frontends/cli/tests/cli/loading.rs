@@ -26,8 +26,9 @@ fn uses_every_kind(desk: &Desk) {
 fn a_plugin_for_an_older_minor_version_works() {
     let desk = Desk::new().with_library("plugin.so", &against(Abi::Older));
     uses_every_kind(&desk);
-    let report = desk.tenon("plugin check plugin.so").prints(&[" 0 failed"]);
-    assert_mentions(&report.stdout, &["device", "filesystem"]);
+    for kind in ["device", "filesystem"] {
+        desk.tenon_with("plugin check plugin.so --only", &[kind]).prints(&[kind, " 0 failed"]);
+    }
 }
 
 #[test]

@@ -64,6 +64,9 @@ fn numbers_come_inline_or_in_files_and_are_converted() {
         let ran = desk.tenon_with("run graph.pbtxt --json --input", &[input]);
         assert_eq!(ran.values("y"), json!([1, -2]), "{input}");
     }
+    let ran = Desk::with_graph(&echo("FLOAT", &[-1]))
+        .tenon("run graph.pbtxt --json --input [NaN,-Infinity]");
+    assert_eq!(ran.values("y"), json!(["nan", "-inf"]));
     let desk = Desk::with_graph(&echo("FLOAT", &[]));
     for (input, value) in [("x=-0.1", json!(-0.1)), ("x=NaN", json!("nan")), ("x=.5", json!(0.5))] {
         assert_eq!(desk.tenon_with("run graph.pbtxt --json --input", &[input]).values("y"), value);
@@ -111,7 +114,9 @@ fn a_string_input_takes_text_or_a_files_bytes() {
 fn a_fed_tensor_cuts_off_what_is_above_it() {
     let [x, y] = unary("NoSuchOp");
     let desk = Desk::with_graph(&[x, y, float("z", "Neg", &["y"])]);
-    desk.tenon("run graph.pbtxt --input y:0=[1] --output z:0=z.npy --output z=z.json").succeeds();
+    desk.tenon("run graph.pbtxt --input y:0=[1]").is_refused(&["y:0", ".npy"]);
+    desk.write("y.npy", npy::write(&Tensor::vector(&[1f32])).unwrap());
+    desk.tenon("run graph.pbtxt --input y:0=y.npy --output z:0=z.npy --output z=z.json").succeeds();
     assert_eq!(read_npy(desk.path("z.npy")), Tensor::vector(&[-1f32]));
     assert_eq!(fs::read_to_string(desk.path("z.json")).unwrap(), "[-1.0]\n");
 }
@@ -129,7 +134,7 @@ fn a_model_touches_only_the_files_that_it_is_allowed() {
     desk.write("in/secret", "hush");
     fs::create_dir(desk.path("out")).unwrap();
     desk.tenon("run graph.pbtxt").is_refused(&["in/secret", "--allow-read"]);
-    desk.tenon("run graph.pbtxt --allow-read in").is_refused(&["out/copy", "--allow-write"]);
+    desk.tenon("run graph.pbtxt --allow-read in").is_refused(&["WriteFile", "--allow-write"]);
     assert!(!desk.path("out/copy").exists());
     desk.tenon("run graph.pbtxt --allow-read in --allow-write out").prints(&["\"hush\""]);
     assert_eq!(fs::read(desk.path("out/copy")).unwrap(), b"hush");
