@@ -6,7 +6,7 @@ use tenon_abi::{Complex32, Complex64, DType, Result, Tensor, bf16, ensure, f16};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Leeway {
     Rounding,
-    /// NaN may reach more outputs, as it does in any convolution that works on tiles.
+    /// NaN may reach other outputs: a convolution may work on tiles, and multiply its padding or not.
     SpreadingNaN,
     /// Only types and shapes are fixed.
     AnyValues,
@@ -42,7 +42,10 @@ fn same(got: &Tensor, want: &Tensor, leeway: Leeway) -> Result<()> {
         theirs.iter().filter(|x| x.is_finite()).fold(1.0, |most: f64, x| most.max(x.abs()));
     for (index, (&ours, &theirs)) in ours.iter().zip(&theirs).enumerate() {
         let close = ours == theirs || (ours - theirs).abs() <= tolerance * largest;
-        let excused = ours.is_nan() && (theirs.is_nan() || leeway == Leeway::SpreadingNaN);
+        let excused = match leeway {
+            Leeway::SpreadingNaN => ours.is_nan() || theirs.is_nan(),
+            _ => ours.is_nan() && theirs.is_nan(),
+        };
         ensure!(close || excused, "element {index} is {}, not {}", ours as f32, theirs as f32);
     }
     Ok(())

@@ -161,7 +161,7 @@ impl Suite<'_> {
             || is_open && NAN_IS_OPEN.iter().any(|part| op.name.contains(part))
         {
             Leeway::AnyValues
-        } else if is_open && op.name.contains("Conv") {
+        } else if is_open && (op.name.contains("Conv") || op.name.contains("Depthwise")) {
             Leeway::SpreadingNaN
         } else {
             Leeway::Rounding

@@ -32,12 +32,12 @@ pub fn install(host: &Host, path: &Path) -> Result<String> {
         );
     };
 
-    // It is loaded ahead of the search path, so it takes the place of an older copy of itself.
-    let skipped_before = host.builder().build()?.skipped_plugins();
-    let skipped = host.builder().plugin(path).build()?.skipped_plugins();
-    let mut displaced = skipped.iter().filter(|x| skipped_before.iter().all(|y| x.path != y.path));
-    if let Some(other) = displaced.next() {
-        bail!(AlreadyExists, "it clashes with {}: {}", other.path.display(), other.reason);
+    let runtime = host.builder().build()?;
+    if runtime.plugins().iter().any(|plugin| plugin.name == *name) {
+        // Loaded ahead of the search path, it takes the place of its older copy.
+        host.builder().plugin(path).build()?;
+    } else {
+        runtime.load_plugin(path)?;
     }
 
     let folder = folder()?;

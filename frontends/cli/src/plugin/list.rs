@@ -94,6 +94,8 @@ impl List {
             [plugin.name.clone(), plugin.version.clone(), provides, origin(plugin)]
         });
         print(table(["plugin", "version", "provides", "from"], rows))?;
+        let devices = plugins.iter().flat_map(|plugin| opened(runtime, plugin));
+        print(format_args!("\n{}", table(["device", ""], devices)))?;
         skipped.iter().try_for_each(|skipped| {
             print(printable(&format!("skipped {}: {}", skipped.path.display(), skipped.reason)))
         })
@@ -137,20 +139,7 @@ fn in_full(runtime: &Runtime, plugin: &PluginInfo) -> String {
     let provided = Provided::by(runtime, plugin);
     let custom = |kind: &String| [kind.clone(), "a custom device, for eager contexts".into()];
     let mut devices: Vec<_> = provided.custom_devices.iter().map(custom).collect();
-    for platform in runtime.platforms().iter().filter(|platform| platform.plugin == plugin.name) {
-        let opened = platform.devices();
-        let described = opened.and_then(|all| all.iter().map(|x| x.description()).collect());
-        let kind = &platform.device_type;
-        match described {
-            Ok::<Vec<String>, _>(all) if all.is_empty() => {
-                devices.push([kind.clone(), "none found".into()])
-            }
-            Ok(all) => {
-                devices.extend(all.into_iter().zip(0..).map(|(x, n)| [format!("{kind}:{n}"), x]))
-            }
-            Err(error) => devices.push([kind.clone(), error.to_string()]),
-        }
-    }
+    devices.extend(opened(runtime, plugin));
     let passes =
         runtime.passes().into_iter().filter(|pass| pass.plugin == plugin.name).map(|pass| {
             let off = if pass.def.on_by_default { "" } else { " (off by default)" };
@@ -180,4 +169,24 @@ fn in_full(runtime: &Runtime, plugin: &PluginInfo) -> String {
         parts.push(format!("{title}\n{}", table([""; 3], rows)));
     }
     parts.join("\n\n")
+}
+
+/// Opens a plugin's devices, and gives each one's name and description.
+fn opened(runtime: &Runtime, plugin: &PluginInfo) -> Vec<[String; 2]> {
+    let mut devices = Vec::new();
+    for platform in runtime.platforms().iter().filter(|platform| platform.plugin == plugin.name) {
+        let found = platform.devices();
+        let described = found.and_then(|all| all.iter().map(|x| x.description()).collect());
+        let kind = &platform.device_type;
+        match described {
+            Ok::<Vec<String>, _>(all) if all.is_empty() => {
+                devices.push([kind.clone(), "none found".into()])
+            }
+            Ok(all) => {
+                devices.extend(all.into_iter().zip(0..).map(|(x, n)| [format!("{kind}:{n}"), x]))
+            }
+            Err(error) => devices.push([kind.clone(), error.to_string()]),
+        }
+    }
+    devices
 }

@@ -57,7 +57,7 @@ fn after_a_panic_in_a_drop_or_a_broken_pass_the_run_goes_on() {
         // This one has turned the sum into a difference by then, which must be undone.
         ("pass-panics", "meddle"),
         ("pass-makes-cycle", "cycle"),
-        ("pass-changes-type", "int32"),
+        ("pass-changes-type", "must stay float32"),
         ("pass-edits-preserved", "meddle"),
     ] {
         let ran = desk.tenon(&format!("{RUN} --set faulty.fault={fault}"));

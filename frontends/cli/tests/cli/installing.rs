@@ -15,7 +15,7 @@ fn an_installed_plugin_is_found_until_it_is_removed() {
         desk.tenon("plugin install download.bin").prints(&[".local/share/tenon/plugins"]);
     }
     assert_eq!(desk.reads_the_digit("digits", "--device sim").stderr, "");
-    desk.tenon("plugins").prints(&["device SIM", "libtenon_sim"]);
+    desk.tenon("plugins").prints(&["device SIM", "libtenon_sim", "SIM:0   a simulated"]);
     desk.tenon("plugins sim").prints(&["SIM:1", "256 MiB", "sim.devices=2", "Conv2D", "float32"]);
     let listed = desk.tenon("plugins sim --json --set sim.devices=3").json();
     assert_eq!(listed["settings"]["sim.devices"]["value"], 3);
@@ -35,7 +35,7 @@ fn what_would_not_work_is_not_installed() {
     desk.tenon("plugin remove cpu").is_refused(&["linked in"]);
     desk.tenon("plugin remove ../../../../digit.npy").is_refused(&["not installed"]);
     desk.tenon("plugin install one.so").succeeds();
-    desk.tenon("plugin install two.so").is_refused(&["clashes", "faulty", "older"]);
+    desk.tenon("plugin install two.so").is_refused(&["Twice", "faulty", "older"]);
     assert_eq!(fs::read_dir(desk.path(".local/share/tenon/plugins")).unwrap().count(), 1);
 }
 
