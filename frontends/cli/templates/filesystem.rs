@@ -24,7 +24,8 @@ struct Store(Arc<Mutex<BTreeMap<String, Arc<[u8]>>>>);
 
 /// The name that a URI has in the store.
 fn key(uri: &str) -> &str {
-    uri.split_once("://").map_or(uri, |(_, key)| key).trim_end_matches('/')
+    let key = uri.split_once("://").map_or(uri, |(_, key)| key);
+    key.strip_suffix('/').unwrap_or(key)
 }
 
 /// What the names inside a directory start with.
@@ -75,9 +76,11 @@ impl FileSystem for Store {
                 Some((child, _)) => (child, Stat { is_dir: true, ..Stat::default() }),
                 None => (rest, Stat { size: bytes.len() as u64, ..Stat::default() }),
             };
-            children.insert(child.to_owned(), Entry::new(child, stat));
+            // A file and a directory can have the same name.
+            children.insert((child.to_owned(), stat.is_dir), Entry::new(child, stat));
         }
-        children.remove("");
+        // This is the directory's own marker.
+        children.remove(&(String::new(), false));
         Ok(children.into_values().collect())
     }
 

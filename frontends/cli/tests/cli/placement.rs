@@ -16,7 +16,11 @@ fn desk(nodes: &[String]) -> Desk {
 /// Each step of the run as `op@device`, and the values of `y`.
 fn steps(desk: &Desk, flags: &str) -> (Vec<String>, Value) {
     let mut report = desk.tenon(&format!("{RUN} --explain {flags}")).json();
-    let nodes = report["nodes"].as_array().unwrap().iter().filter(|node| node["op"] != "Const");
+    let nodes = report["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|node| node["op"] != "Const" && node["op"] != "_Retval");
     let step = |node: &Value| format!("{}@{}", node["op"], node["device"]).replace('"', "");
     (nodes.map(step).collect(), report["outputs"]["y"]["values"].take())
 }
