@@ -44,11 +44,10 @@ impl Store {
     }
 
     fn file(&self, uri: &str) -> Result<Arc<[u8]>> {
-        if self.is_dir(uri) {
-            bail!(FailedPrecondition, "{uri} is a directory");
-        }
-        match self.objects().get(key(uri)) {
-            Some(bytes) => Ok(bytes.clone()),
+        let found = self.objects().get(key(uri)).cloned();
+        match found {
+            Some(bytes) => Ok(bytes),
+            None if self.is_dir(uri) => bail!(FailedPrecondition, "{uri} is a directory"),
             None => bail!(NotFound, "{uri} does not exist"),
         }
     }
