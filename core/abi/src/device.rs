@@ -72,5 +72,11 @@ interface! {
         fn synchronize(&self) -> Result<()> {
             Ok(())
         }
+
+        /// Says that a [`download`](Self::download) of `size` bytes follows before anything
+        /// writes them, so that the device can fetch several results with one wait.
+        fn prefetch(&self, from: &Object, size: usize) -> Result<()> {
+            Ok(())
+        }
     }
 }

@@ -83,6 +83,10 @@ impl OpenDevice {
         Ok(copy)
     }
 
+    pub fn prefetch(&self, tensor: &Tensor) -> Result<()> {
+        self.device.prefetch(memory(tensor)?, tensor.size())
+    }
+
     /// Fills `copy`, a host tensor of the same size.
     pub fn download(&self, tensor: &Tensor, mut copy: Tensor) -> Result<Tensor> {
         self.device.download(memory(tensor)?, copy.bytes_mut()?)?;

@@ -136,6 +136,10 @@ impl Device for Adapter {
         self.host.log(Level::Debug, &gpu.driver.tally.take());
         outcome
     }
+
+    fn prefetch(&self, from: &Object, size: usize) -> Result<()> {
+        self.gpu()?.queue.prefetch(self.memory(from, size)?, size)
+    }
 }
 
 #[cfg(test)]

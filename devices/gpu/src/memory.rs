@@ -22,6 +22,8 @@ const IDLE_RUNS: u64 = 64;
 /// its next holder queues comes later.
 pub struct Memory {
     pub buffer: wgpu::Buffer,
+    /// A copy that the host can read, if one was queued ahead of a download.
+    pub prefetched: Mutex<Option<Box<Memory>>>,
     len: usize,
     pool: Arc<Pool>,
 }
@@ -96,7 +98,7 @@ impl Pool {
                 buffer
             }
         };
-        Ok(Memory { buffer, len, pool: self.clone() })
+        Ok(Memory { buffer, prefetched: Mutex::default(), len, pool: self.clone() })
     }
 
     /// The most bytes that one buffer can have.

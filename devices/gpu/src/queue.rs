@@ -126,8 +126,19 @@ impl Queue {
 
     pub fn download(&self, from: &Memory, to: &mut [u8]) -> Result<()> {
         self.driver.tally.count(Event::Download);
-        self.read(from, 0, to)?;
+        let prefetched = lock(&from.prefetched).take();
+        match prefetched.filter(|copy| copy.len() >= to.len()) {
+            Some(copy) => self.read_fetched(&copy, to)?,
+            None => self.read(from, 0, to)?,
+        }
         self.judge()
+    }
+
+    pub fn prefetch(&self, from: &Memory, size: usize) -> Result<()> {
+        if size > 0 {
+            *lock(&from.prefetched) = Some(Box::new(self.fetch(from, 0, size)?));
+        }
+        Ok(())
     }
 
     pub fn copy(&self, from: &Memory, to: &Memory, size: usize) -> Result<()> {
@@ -251,13 +262,11 @@ impl Queue {
         if to.is_empty() {
             return Ok(());
         }
-        let copy = self.fetch(from, start, to.len())?;
-        self.drain()?;
-        self.read_fetched(&copy, to)
+        self.read_fetched(&self.fetch(from, start, to.len())?, to)
     }
 
-    /// Reads a copy that the GPU has already made.
     fn read_fetched(&self, copy: &Memory, to: &mut [u8]) -> Result<()> {
+        self.drain()?;
         let (sender, mapping) = mpsc::channel();
         let range = ..copy.len() as u64;
         copy.buffer.map_async(wgpu::MapMode::Read, range, move |done| _ = sender.send(done));
@@ -282,7 +291,6 @@ impl Queue {
         let Some(checks) = lock(&self.checks).remove(&thread::current().id()) else {
             return Ok(());
         };
-        self.drain()?;
         checks.into_iter().try_for_each(|Check { verdict, judge }| {
             let mut words = Verdict::default();
             self.read_fetched(&verdict, bytemuck::bytes_of_mut(&mut words))?;

@@ -70,7 +70,21 @@ impl<'a, 'c> Emitter<'a, 'c> {
     }
 
     fn frame(&mut self, layout: &Frames, frame: usize) -> Result<()> {
-        for &item in &layout.items[frame] {
+        // Results come last, so that a device has all of its work before the host waits for any.
+        let is_result = |item: &Item| {
+            !self.gated && matches!(*item, Item::Node(id) if self.dag[id].op() == "_Retval")
+        };
+        let (results, work): (Vec<Item>, Vec<Item>) =
+            layout.items[frame].iter().copied().partition(is_result);
+        self.items(layout, frame, &work)?;
+        let first_result = self.frames[frame].steps.len();
+        self.items(layout, frame, &results)?;
+        announce_downloads(&mut self.frames[frame].steps[first_result..]);
+        Ok(())
+    }
+
+    fn items(&mut self, layout: &Frames, frame: usize, items: &[Item]) -> Result<()> {
+        for &item in items {
             match item {
                 Item::Node(id) => {
                     let reader = layout.of_outputs[id.index()];
@@ -293,6 +307,18 @@ impl<'a, 'c> Emitter<'a, 'c> {
             reason,
         });
         nodes.len() - 1
+    }
+}
+
+/// Has the first download from each device prefetch the values of the later ones.
+fn announce_downloads(steps: &mut [Step]) {
+    let mut firsts: HashMap<usize, &mut Step> = HashMap::new();
+    for step in steps {
+        let Action::Transfer { from: Some(device), to: None } = step.action else { continue };
+        match firsts.get_mut(&device) {
+            Some(first) => first.inputs.push(step.inputs[0].clone()),
+            None => drop(firsts.insert(device, step)),
+        }
     }
 }
 

@@ -111,6 +111,7 @@ enum Action {
         device: usize,
         outputs: Vec<(DType, bool)>,
     },
+    /// Copies the first input. A download prefetches any others.
     Transfer {
         from: Location,
         to: Location,

@@ -175,8 +175,11 @@ impl Run<'_> {
                 let (tensor, devices) = (&inputs[0], &self.plan.devices);
                 outputs.push(match (from, to) {
                     (Some(from), Some(to)) => devices[to].fetch(tensor, &devices[from])?,
-                    (Some(from), None) => devices[from]
-                        .download(tensor, pool.allocate(tensor.dtype(), tensor.shape())?)?,
+                    (Some(from), None) => {
+                        inputs[1..].iter().try_for_each(|next| devices[from].prefetch(next))?;
+                        let copy = pool.allocate(tensor.dtype(), tensor.shape())?;
+                        devices[from].download(tensor, copy)?
+                    }
                     (None, Some(to)) => devices[to].upload(tensor)?,
                     (None, None) => tensor.clone(),
                 });

@@ -32,8 +32,8 @@ impl Subscriber for Log {
     fn exit(&self, _: &Id) {}
 }
 
-/// Takes images and ids, and gives probabilities and, if asked, the features behind them.
-fn network(inputs: &[Tensor], outputs: usize) -> Function {
+/// Takes images and ids, and gives features and then the probabilities that follow from them.
+fn network(inputs: &[Tensor]) -> Function {
     let mut graph = Graph::default();
     let arguments = graph.arguments(inputs);
     let [filter, bias, table, weights] =
@@ -45,7 +45,7 @@ fn network(inputs: &[Tensor], outputs: usize) -> Function {
     let features = graph.add(op("AddV2"), &[pooled, embedded]);
     let logits = graph.add(op("_TenonDense"), &[features, weights, bias]);
     let probabilities = graph.add(op("Softmax"), &[logits]);
-    graph.returning(&[probabilities, features][..outputs])
+    graph.returning(&[features, probabilities])
 }
 
 #[test]
@@ -54,19 +54,16 @@ fn a_steady_run_uploads_each_input_and_downloads_each_output_once() -> Result<()
     let (runtime, log) = (runtime_with(&[]), Log::default());
     let _listening = tracing::subscriber::set_default(log.clone());
     let inputs = [noise(&[2, 6, 6, 4]), Tensor::vector(&[19, 3])];
-    let steady = [
-        (1, "uploads=2 downloads=1 dispatches=7 submissions=2 waits=1"),
-        (2, "uploads=2 downloads=2 dispatches=7 submissions=3 waits=2"),
-    ];
-    for (outputs, counts) in steady {
-        let gpu = compile(&runtime, "gpu:0", network(&inputs, outputs))?;
-        gpu.run(&inputs)?;
-        let results = gpu.run(&inputs)?;
-        let line = log.0.lock().expect("no one panics").clone();
-        assert_eq!(line, format!("gpu run: {counts} allocations=0 compilations=0"));
+    let gpu = compile(&runtime, "gpu:0", network(&inputs))?;
+    gpu.run(&inputs)?;
+    let results = gpu.run(&inputs)?;
+    assert_eq!(
+        *log.0.lock().expect("no one panics"),
+        "gpu run: uploads=2 downloads=2 dispatches=7 submissions=2 waits=1 allocations=0 \
+         compilations=0"
+    );
 
-        let expected = compile(&runtime, "cpu:0", network(&inputs, outputs))?.run(&inputs)?;
-        results.iter().zip(&expected).for_each(|(got, want)| assert_close(got, want, "a result"));
-    }
+    let expected = compile(&runtime, "cpu:0", network(&inputs))?.run(&inputs)?;
+    results.iter().zip(&expected).for_each(|(got, want)| assert_close(got, want, "a result"));
     Ok(())
 }
