@@ -147,7 +147,7 @@ fn program(node: &Prepare) -> Result<Compute> {
     decline_too_many_inputs(node)?;
     let (ops, operands): (Vec<String>, Vec<i64>) = (node.attr("ops")?, node.attr("operands")?);
     ensure!(operands.len() == 2 * ops.len(), "each op needs two operands");
-    let mut formula = Formula::default();
+    let mut formula = Formula::program();
     for ((op, pair), value) in ops.iter().zip(operands.chunks(2)).zip(node.inputs.len()..) {
         let arithmetic = ARITHMETIC.iter().find(|(name, ..)| name == op);
         let expression = match arithmetic {

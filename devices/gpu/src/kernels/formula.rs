@@ -26,12 +26,18 @@ impl Formula {
         Self { result: expression.replace('$', "v"), ..Self::default() }
     }
 
+    /// A program on floats, to which [`then`](Self::then) adds steps.
+    pub fn program() -> Self {
+        Self::default().with("zero0", 0).with("zero1", 0)
+    }
+
     /// Adds a step as the value with this number, and makes it the result. In `expression`, `$0`
     /// and `$1` are the values that `operands` number.
     pub fn then(mut self, value: usize, expression: &str, operands: &[usize]) -> Self {
         let mut text = expression.to_owned();
         for (position, operand) in operands.iter().enumerate() {
-            text = text.replace(&format!("${position}"), &format!("v{operand}"));
+            let value = format!("opaque(v{operand}, p.zero{position})");
+            text = text.replace(&format!("${position}"), &value);
         }
         self.steps += &format!("    let v{value} = {text};\n");
         Self { result: format!("v{value}"), ..self }

@@ -42,6 +42,12 @@ fn keep_nan(x: vec4f, result: vec4f) -> vec4f {
     return select(result, x, is_nan(x));
 }
 
+// `x`, if `zero` is a parameter that is 0. The compiler cannot know that, so it does no algebra
+// across this, such as taking `x - x` for 0 or `x + big - big` for `x`.
+fn opaque(x: vec4f, zero: u32) -> vec4f {
+    return bitcast<vec4f>(bitcast<vec4u>(x) | vec4(zero));
+}
+
 fn maximum(a: vec4f, b: vec4f) -> vec4f {
     return keep_nan(a, keep_nan(b, max(a, b)));
 }

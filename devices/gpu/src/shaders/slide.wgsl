@@ -17,11 +17,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     for (var down = 0u; down < p.taps_down; down++) {
         for (var across = 0u; across < p.taps_across; across++) {
             let place = tap_place(corner, vec2(down, across));
+            var values = neutral(FOLD);
             if is_inside(place) {
-                let values = x_load(pixel_start(at.x, place), column);
-                total = add_tap(total, values, at, down * p.taps_across + across, column);
+                values = x_load(pixel_start(at.x, place), column);
                 count += 1;
             }
+            total = add_tap(total, values, at, down * p.taps_across + across, column);
         }
     }
     y_store(at.y + pixel * p.y_rows, column, conclude(total, count, at, pixel, column));

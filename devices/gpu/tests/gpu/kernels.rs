@@ -57,6 +57,29 @@ fn a_residual_or_a_mask_may_enlarge_the_result() {
     agrees(attention, &[&heads, &heads, &heads, &[3, 1, 1, 70], &[70, 70]]);
 }
 
+#[test]
+fn a_program_is_not_simplified_as_if_floats_were_exact() -> Result<()> {
+    let program = |ops: Vec<&str>, operands: Vec<i64>| {
+        op("_TenonElementwise").with_attr("ops", ops).with_attr("operands", operands)
+    };
+    let rounding = program(vec!["AddV2", "Sub"], vec![0, 1, 2, 1]);
+    let inputs = [Tensor::vector(&[1.25_f32, 2.75]), Tensor::scalar(8_388_608_f32)];
+    assert_eq!(on_gpu(&RUNTIME, &rounding, &inputs)?, Tensor::vector(&[1.0_f32, 3.0]));
+
+    let difference = program(vec!["Sub"], vec![0, 0]);
+    assert!(on_gpu(&RUNTIME, &difference, &[Tensor::scalar(f32::NAN)])?.item::<f32>()?.is_nan());
+    Ok(())
+}
+
+#[test]
+fn a_depthwise_filter_multiplies_its_padding_too() -> Result<()> {
+    let filter = Tensor::from_slice(&[1, 3, 1, 1], &[f32::NAN, 1.0, 1.0])?;
+    let inputs = [noise(&[1, 1, 1, 1]), filter];
+    let y = on_gpu(&RUNTIME, &windowed("DepthwiseConv2dNative", 1, "SAME"), &inputs)?;
+    assert!(y.item::<f32>()?.is_nan());
+    Ok(())
+}
+
 /// Each number must be near its own true value, however small that is beside the others.
 #[test]
 fn functions_are_accurate_over_their_whole_range() -> Result<()> {
