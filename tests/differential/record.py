@@ -85,7 +85,7 @@ def registry() -> bytes:
 
 
 def main() -> None:
-    families = sorted(path.stem for path in HERE.glob("families/*.py"))
+    families = sorted(path.stem for path in HERE.glob("families/[a-z]*.py"))
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("families", nargs="*", default=families)
     parser.add_argument("--out", type=Path, default=HERE / "recorded")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Shape, draws
+
 from families.math import by_position
 from families.nn import known
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from draw import Arguments, Draw, Shape, draws
+
 from families.math import by_position
 
 

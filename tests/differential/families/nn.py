@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Shape, draws
-from families.math import by_position
 from tensorflow.python.framework import op_def_registry
+
+from families.math import by_position
 
 FLOATS = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 

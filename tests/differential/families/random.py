@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 from draw import Arguments, Draw, draws
+
 from families.nn import known
 
 

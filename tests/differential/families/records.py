@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Result, Shape, draws
+
 from families.text import strings
 
 FEATURE_TYPES = [tf.float32, tf.int64, tf.string]

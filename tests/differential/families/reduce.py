@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 from draw import TYPES, Arguments, Draw, draws
+
 from families.array import maybe_negative
 
 

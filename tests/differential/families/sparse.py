@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from draw import Arguments, Draw, Shape, draws
+
 from families.text import row_splits
 
 
