@@ -143,6 +143,20 @@ def bincount(d: Draw) -> Arguments:
     return layout | {"values": d.ints([count], 0, 5), "size": d.int(1, 6), "weights": weights}
 
 
+@draws("DenseCountSparseOutput RaggedCountSparseOutput SparseCountSparseOutput")
+def count_sparsely(d: Draw) -> Arguments:
+    shape = d.shape(1, 2, empty=False)
+    layout: Arguments = {}
+    if d.op.startswith("Sparse"):
+        layout = {"indices": coordinates(d, shape), "dense_shape": shape}
+        shape = [len(layout["indices"])]
+    elif d.op.startswith("Ragged"):
+        layout, shape = {"splits": row_splits(d, d.int(1, 3), shape[0])}, shape[:1]
+    lengths = {"minlength": d.choice([-1, 9]), "maxlength": d.choice([-1, -1, 3])}
+    weights = d.values(d.choice([[0], shape]))
+    return layout | lengths | {"values": d.ints(shape, 0, 5), "weights": weights}
+
+
 def feature(d: Draw, shape: Shape) -> np.ndarray:
     return d.array(d.values(shape, -9, 2**40), d.choice([tf.int64, tf.string]))
 

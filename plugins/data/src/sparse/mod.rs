@@ -5,6 +5,7 @@ mod count;
 mod cross;
 mod layout;
 mod segments;
+mod sparse_count;
 
 use tenon_abi::{DType, Result, Shape, Tensor, ensure};
 
@@ -17,6 +18,7 @@ pub fn define(ops: &mut Ops) {
     cross::define(ops);
     layout::define(ops);
     segments::define(ops);
+    sparse_count::define(ops);
 }
 
 /// The coordinates of a sparse tensor's values, which have been checked to be as many as those.
