@@ -79,7 +79,7 @@ fn passes(name: &str) {
     let ran = desk.tenon("plugin check plugin.so --json --timeout 600");
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!(findings(&report, "failed"), [""; 0]);
-    assert!(report["passed"].as_u64() > report["not_supported"].as_u64(), "{name}");
+    assert!(report["passed"].as_u64() > Some(20), "{name}");
 }
 
 /// The plugins that need a server are checked by their own tests, which start one.
