@@ -1,6 +1,7 @@
 //! The Rust API, from loading a model to its answers.
 
 mod graphs;
+mod layers;
 mod models;
 mod threads;
 
