@@ -1,6 +1,6 @@
 //! Variables, and the other state that lasts from run to run.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use dashmap::DashMap;
@@ -34,6 +34,8 @@ struct Shared {
     value: Mutex<Tensor>,
     /// Counts updates, so that a plan that folded the value notices a change.
     version: AtomicU64,
+    /// The thread that is changing the value, or 0.
+    updater: AtomicUsize,
 }
 
 impl Variable {
@@ -41,8 +43,8 @@ impl Variable {
     pub const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
     pub fn new(name: &str, dtype: DType) -> Self {
-        let (value, version) = Default::default();
-        Self(Arc::new(Shared { name: name.to_owned(), dtype, value, version }))
+        let (value, version, updater) = Default::default();
+        Self(Arc::new(Shared { name: name.to_owned(), dtype, value, version, updater }))
     }
 
     /// The resource name of the variable that a `VarHandleOp` refers to, unless it is anonymous.
@@ -62,6 +64,7 @@ impl Variable {
     }
 
     pub fn read(&self) -> Result<Tensor> {
+        self.check_not_updating()?;
         let value = lock(&self.0.value).clone();
         if value.dtype() == DType::INVALID {
             bail!(
@@ -74,11 +77,21 @@ impl Variable {
         Ok(value)
     }
 
+    /// An op that is given one variable twice would otherwise wait for itself.
+    fn check_not_updating(&self) -> Result<()> {
+        let is_free = self.0.updater.load(Ordering::Relaxed) != this_thread();
+        ensure!(is_free, "the variable {:?} is given twice to an op that changes it", self.0.name);
+        Ok(())
+    }
+
     pub fn update(&self, update: &mut dyn Update) -> Result<()> {
-        let Shared { name, dtype, value, version } = &*self.0;
+        self.check_not_updating()?;
+        let Shared { name, dtype, value, version, updater } = &*self.0;
         let mut value = lock(value);
         version.fetch_add(1, Ordering::AcqRel);
+        updater.store(this_thread(), Ordering::Relaxed);
         let outcome = update.apply(&mut value);
+        updater.store(0, Ordering::Relaxed);
         let given = value.dtype();
         if given != *dtype {
             *value = Tensor::default();
@@ -88,4 +101,10 @@ impl Variable {
         ensure!(fits, "the variable {name:?} holds {dtype}, but was given {given}");
         Ok(())
     }
+}
+
+/// A number, never 0, that no other living thread has.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }

@@ -36,6 +36,14 @@ pub fn freeze(
     outputs: &[&str],
 ) -> Result<Frozen> {
     let (runtime, nodes) = (session.runtime(), snapshot.function.nodes());
+    let count = |marker| nodes.iter().filter(|node| node.op() == marker).count();
+    let counts = (count("_Arg"), count("_Retval"));
+    ensure!(
+        counts == (inputs.len(), outputs.len()),
+        "the graph has {} inputs and {} outputs to name",
+        counts.0,
+        counts.1
+    );
     let mut names = Names::default();
     let mut claim = |wishes: &[&str]| -> Vec<String> {
         wishes.iter().map(|wish| names.claim(wish.strip_suffix(":0").unwrap_or(wish))).collect()
