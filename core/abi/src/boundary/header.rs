@@ -1,10 +1,11 @@
 //! What a plugin exports, and the checks that a host makes before it calls any of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use abi_stable::library::AbiHeader;
-use abi_stable::std_types::{RStr, RVec};
+use abi_stable::std_types::{RStr, RVec, UTypeId};
+use abi_stable::type_layout::TypeLayout;
 
 use super::cross::{Cross, receive_owned};
 use super::guard::silence_guarded_panics;
@@ -173,13 +174,13 @@ fn compare(ours: &[Method], theirs: &[Method]) -> Result<()> {
     for method in theirs.iter().rev() {
         traits.entry(method.interface.as_str()).or_default().push(method);
     }
+    let mut seen = HashSet::new();
     for method in ours {
         let Some(other) = traits.get_mut(method.interface.as_str()).and_then(Vec::pop) else {
             continue;
         };
         ensure!(
-            method.name == other.name
-                && check_layout_compatibility(method.layout, other.layout).is_ok(),
+            method.name == other.name && same(method.layout, other.layout, &mut seen),
             "its layout of {}::{} differs from this host's: rebuild it with an unmodified \
              tenon-abi {}",
             method.interface,
@@ -188,4 +189,26 @@ fn compare(ours: &[Method], theirs: &[Method]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Looks inside the wrappers that hold a method's arguments and result, so that a type which many
+/// methods use is compared once. That is most of the time that loading takes.
+fn same(
+    ours: &'static TypeLayout,
+    theirs: &'static TypeLayout,
+    seen: &mut HashSet<(UTypeId, UTypeId)>,
+) -> bool {
+    if !seen.insert((ours.get_utypeid(), theirs.get_utypeid())) {
+        return true;
+    }
+    let outside = |layout: &TypeLayout| (layout.name(), layout.size(), layout.alignment());
+    let is_wrapper = matches!(ours.name(), "Tuple2" | "RResult" | "ROption" | "*const" | "*mut");
+    match (ours.get_fields(), theirs.get_fields()) {
+        (Some(a), Some(b))
+            if is_wrapper && outside(ours) == outside(theirs) && a.len() == b.len() =>
+        {
+            a.iter().zip(b.iter()).all(|(a, b)| same(a.layout(), b.layout(), seen))
+        }
+        _ => check_layout_compatibility(ours, theirs).is_ok(),
+    }
 }
