@@ -17,6 +17,7 @@ mod check;
 mod compare;
 mod devices;
 mod filesystem;
+mod gradients;
 mod graphs;
 mod isolation;
 mod kernels;

@@ -2,13 +2,15 @@
 
 use tenon_abi::{Code, Dim, Result, Tensor, TensorInfo, bail, ensure};
 
-use crate::Report;
+use tenon_runtime::Runtime;
+
 use crate::cases::{Case, Dice, Flavor};
 use crate::kernels::{CASES, DRAWS, does_not_count, try_cases};
 use crate::symbols::{Knowledge, Table};
 use crate::trial::{Answer, Rig};
+use crate::{Report, gradients};
 
-pub fn check(rig: &Rig, seed: u64, given: &[Case], report: &mut Report) {
+pub fn check(runtime: &Runtime, rig: &Rig, seed: u64, given: &[Case], report: &mut Report) {
     let subject = format!("op {}", rig.op.name);
     for flavor in [Flavor::Ordinary, Flavor::Odd, Flavor::Empty] {
         report.check(&subject, &format!("its shape function holds for {}", flavor.name()), || {
@@ -17,6 +19,14 @@ pub fn check(rig: &Rig, seed: u64, given: &[Case], report: &mut Report) {
             let given = if flavor == Flavor::Ordinary { given } else { &[] };
             let cases = given.iter().cloned().map(Ok).chain(drawn);
             try_cases(cases, given.len() + CASES, |case| judge(rig, case))
+        });
+    }
+    if gradients::applies_to(&rig.op) {
+        report.check(&subject, "its gradient agrees with differences", || {
+            let mut dice = Dice::new(seed, &subject, Flavor::Ordinary);
+            let drawn = (0..DRAWS).map(|turn| Case::draw(&rig.op, &[], turn, &mut dice));
+            let cases = given.iter().cloned().map(Ok).chain(drawn);
+            try_cases(cases, given.len() + CASES, |case| gradients::judge(runtime, case))
         });
     }
     report.check(&subject, "its shape function survives invalid inputs", || {

@@ -3,6 +3,8 @@
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tenon_abi::{Buffer, DType, MAX_RANK, Result, Shape, Storage, Tensor, ensure, status};
 
@@ -141,7 +143,11 @@ pub unsafe fn import(managed: NonNull<ManagedTensor>) -> Result<Tensor> {
     );
     ensure!(size == 0 || !data.is_null(), "a tensor of shape {shape:?} has no data");
     let start = data.cast::<u8>().wrapping_add(byte_offset as usize);
-    Tensor::from_buffer(dtype, &shape, Buffer::from_storage(Imported { managed, start, size }), 0)
+    let owned = Arc::new(AtomicBool::new(false));
+    let buffer = Buffer::from_storage(Imported { managed, start, size, owned: owned.clone() });
+    let tensor = Tensor::from_buffer(dtype, &shape, buffer.clone(), 0)?;
+    owned.store(true, Ordering::Release);
+    Ok(tensor)
 }
 
 fn compact_strides(shape: &[usize]) -> Vec<i64> {
@@ -152,6 +158,8 @@ struct Imported {
     managed: NonNull<ManagedTensor>,
     start: *const u8,
     size: usize,
+    /// Set once the import can no longer fail.
+    owned: Arc<AtomicBool>,
 }
 
 // SAFETY: the caller of `import` vouched that the elements are constant and the deleter thread-safe.
@@ -170,7 +178,9 @@ impl Drop for Imported {
     fn drop(&mut self) {
         // SAFETY: this is the one owner, and nothing reads the tensor afterwards.
         unsafe {
-            if let Some(deleter) = self.managed.as_ref().deleter {
+            if let Some(deleter) = self.managed.as_ref().deleter
+                && self.owned.load(Ordering::Acquire)
+            {
                 deleter(self.managed.as_ptr());
             }
         }

@@ -79,6 +79,8 @@ fn assign(node: &mut Prepare) -> Result<impl Fn(&mut Call) -> Result<()> + use<>
             let fits =
                 !validate_shape || old.dtype() == DType::INVALID || old.shape() == new.shape();
             ensure!(fits, "the variable's shape is {:?}, not {:?}", old.shape(), new.shape());
+            let fits = old.dtype() == DType::INVALID || old.dtype() == new.dtype();
+            ensure!(fits, "the variable holds {}, not {}", old.dtype(), new.dtype());
             *old = std::mem::take(&mut new);
             Ok(())
         })

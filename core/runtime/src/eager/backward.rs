@@ -29,6 +29,7 @@ pub(super) fn propagate(
     for &(target, seed) in targets {
         ensure!(carries_gradient(target.dtype()), "a target of {} has no gradient", target.dtype());
         let seed = seed.cloned().map_or_else(|| target.apply("OnesLike", &[]), Ok)?;
+        check_shape(&seed, target, "a seed")?;
         accumulate(&mut gradients, target, seed)?;
     }
     while let Some(entry) = entries.pop() {
@@ -49,6 +50,15 @@ pub(super) fn propagate(
         }
     }
     Ok(sources.iter().map(|source| gradients.get(&source.id()).cloned()).collect())
+}
+
+/// A gradient of the wrong shape would otherwise be broadcast into the others.
+fn check_shape(gradient: &Value, of: &Value, subject: &str) -> Result<()> {
+    let (given, info) = (gradient.info()?.shape, of.info()?);
+    let expected = &of.variable().unwrap_or(&info).shape;
+    let fits = given.known().is_none_or(|shape| expected.admits(&shape));
+    ensure!(fits, "{subject} has the shape {given:?}, but is for a value of {expected:?}");
+    Ok(())
 }
 
 fn accumulate(gradients: &mut HashMap<usize, Value>, of: &Value, gradient: Value) -> Result<()> {
@@ -139,7 +149,17 @@ fn differentiate(
             let fill = |(given, output): (&Option<Value>, _)| {
                 given.clone().map_or_else(|| zero_for(output), Ok)
             };
-            gradient(&incoming.iter().zip(&entry.outputs).map(fill).collect::<Result<Vec<_>>>()?)
+            let gradients = gradient(
+                &incoming.iter().zip(&entry.outputs).map(fill).collect::<Result<Vec<_>>>()?,
+            )?;
+            let (given, count) = (gradients.len(), entry.inputs.len());
+            ensure!(given == count, "a custom gradient gave {given} gradients for {count} inputs");
+            for (gradient, input) in gradients.iter().zip(&entry.inputs) {
+                gradient
+                    .iter()
+                    .try_for_each(|gradient| check_shape(gradient, input, "a custom gradient"))?;
+            }
+            Ok(gradients)
         }
         Rule::Op(node, writes) if builtin::is_functional(node) => {
             context.control_gradient(node, *writes, entry, incoming, wanted)

@@ -7,6 +7,7 @@ use tenon_abi::{CPU, CustomDevice, Result, Tensor, bail, ensure, status};
 
 use super::Value;
 use super::kernels::KernelCache;
+use super::value::Remembered;
 use crate::devices::OpenDevice;
 use crate::memory::BufferPool;
 use crate::{DeviceName, Options, Runtime, Session};
@@ -54,6 +55,8 @@ pub(super) struct Shared {
     /// Where an op runs when nothing else decides: the session's device.
     pub home: Arc<Place>,
     places: DashMap<DeviceName, Arc<Place>>,
+    /// One handle for each variable of the session, since tapes tell variables apart by those.
+    pub imported: DashMap<String, Remembered>,
     pub kernels: KernelCache,
     pub pool: Arc<BufferPool>,
 }
@@ -102,9 +105,9 @@ impl Context {
         let home = if *home == cpu.name { cpu.clone() } else { open(home)? };
         let places =
             [&cpu, &home].map(|place| (place.name.clone(), place.clone())).into_iter().collect();
-        let (session, options, kernels, pool) =
-            (session.clone(), options.clone(), Default::default(), Default::default());
-        Ok(Self(Arc::new(Shared { session, options, cpu, home, places, kernels, pool })))
+        let (session, options) = (session.clone(), options.clone());
+        let (imported, kernels, pool) = Default::default();
+        Ok(Self(Arc::new(Shared { session, options, cpu, home, places, imported, kernels, pool })))
     }
 
     /// The session that holds its functions and resources.

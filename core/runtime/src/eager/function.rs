@@ -183,7 +183,7 @@ impl Context {
             let replacement = match args.get(&key) {
                 Some(arg) => Node::new("Identity", &[arg.output(0)]),
                 None => {
-                    let variable = Variable::of_graph(self, node)?;
+                    let variable = Variable::of_graph(self, node, &key)?;
                     let arg = builtin::described_arg(
                         feeds.len() + variables.len(),
                         &variable.handle().info()?,

@@ -189,7 +189,16 @@ impl Context {
             !unlisted,
             "a custom gradient uses a variable whose handle is not among its inputs"
         );
-        drop((inner, paused));
+        drop(inner);
+        // The rule is known only to the tapes of this moment. Whoever differentiates the finished
+        // graph must get an error, not the gradient of the forward ops.
+        let message = "a custom gradient does not outlive its trace, branch or loop";
+        let barrier = Node::new("PreventGradient", &[]).with_attr("message", message);
+        let bar = |output: Value| {
+            if trace::is_active() { self.op(&barrier, &[&output]) } else { Ok(output) }
+        };
+        let outputs: Vec<Value> = outputs.into_iter().map(bar).collect::<Result<_>>()?;
+        drop(paused);
         let outputs: Vec<Value> = outputs.iter().map(|output| output.twin(None)).collect();
         record_custom(inputs, &outputs, backward);
         Ok(outputs)

@@ -29,8 +29,11 @@ impl Drop for Scope {
     fn drop(&mut self) {
         let _ = CHOICES.try_with(|choices| {
             let position = choices.borrow().iter().rposition(|(id, ..)| *id == self.0);
-            // Dropped after the borrow ends, since an executor's last holder waits for its ops.
-            let _ended = position.map(|position| choices.borrow_mut().remove(position));
+            let ended = position.map(|position| choices.borrow_mut().remove(position));
+            // Later ops must see what these did. A failure stays for the executor's next wait.
+            if let Some((.., Choice::Executor(executor))) = ended {
+                let _ = executor.wait();
+            }
         });
     }
 }
@@ -54,7 +57,7 @@ impl Context {
         self.choose(Choice::Policy(policy))
     }
 
-    /// Sends this thread's ops to an executor.
+    /// Sends this thread's ops to an executor. Dropping the scope waits for them.
     pub fn use_executor(&self, executor: &Executor) -> Scope {
         self.choose(Choice::Executor(executor.clone()))
     }

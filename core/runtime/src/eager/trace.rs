@@ -92,6 +92,12 @@ pub(super) fn trace(
         current(|trace| values.iter().map(|value| trace.admit(value)).collect())?;
     let trace =
         TRACES.with_borrow_mut(Vec::pop).ok_or_else(|| status!(Internal, "the trace is gone"))?;
+    TRACES.with_borrow_mut(|traces| {
+        traces
+            .last_mut()
+            .into_iter()
+            .for_each(|outer| outer.variable_writes += trace.variable_writes);
+    });
     let result_infos = results.iter().map(|&result| trace.info(result).clone()).collect();
     Ok(Body { trace, arg_count: args.len(), results, result_infos })
 }

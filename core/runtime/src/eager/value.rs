@@ -1,7 +1,7 @@
 //! The tensors of eager execution.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use tenon_abi::{
     DType, Element, Node, Object, Output, PartialShape, Result, Shape, Tensor, TensorInfo, bail,
@@ -23,6 +23,18 @@ struct Inner {
     data: Data,
     /// For a variable's handle, the type and shape of its value.
     variable: Option<Box<TensorInfo>>,
+}
+
+/// Finds a value again for as long as anything else holds it.
+#[derive(Default)]
+pub(super) struct Remembered(Weak<Inner>);
+
+impl Remembered {
+    pub fn or_become(&mut self, value: Value) -> Value {
+        let value = self.0.upgrade().map_or(value, Value);
+        self.0 = Arc::downgrade(&value.0);
+        value
+    }
 }
 
 pub(super) type Promise = Arc<OnceLock<Result<Tensor>>>;

@@ -33,12 +33,13 @@ impl Variable {
     }
 
     /// The session's variable that a `VarHandleOp` of its graph refers to.
-    pub(super) fn of_graph(context: &Context, node: &Node) -> Result<Self> {
+    pub(super) fn of_graph(context: &Context, node: &Node, key: &str) -> Result<Self> {
         let handle = context.op(&node.clone().with_device(""), &[])?;
         let mut variable =
             Self { name: node.name().to_owned(), dtype: node.attr("dtype")?, handle };
         let TensorInfo { dtype, shape, .. } = variable.read()?.info()?;
-        variable.handle = variable.handle.twin(Some(TensorInfo::new(dtype, shape)));
+        let handle = variable.handle.twin(Some(TensorInfo::new(dtype, shape)));
+        variable.handle = context.0.imported.entry(key.to_owned()).or_default().or_become(handle);
         Ok(variable)
     }
 

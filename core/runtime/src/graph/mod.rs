@@ -18,6 +18,9 @@ pub use self::infer::name_unknowns;
 pub use self::symbols::SymbolTable;
 use crate::{OpSchema, Options, Runtime, Session, builtin, topology};
 
+/// The most tensors in a graph, and the most nodes when a function counts once for each call.
+pub const MAX_SIZE: usize = 2_000_000;
+
 /// What a graph shares with the bodies of its loops, branches and calls.
 pub struct Scope<'a> {
     pub session: &'a Session,
@@ -101,6 +104,7 @@ impl<'a> Dag<'a> {
         self.boundary = ids.iter().copied().filter(|&id| builtin::is_boundary(&self[id])).collect();
         ids.iter().for_each(|&id| self.link(id));
         let order = self.sweep()?;
+        let mut tensors = 0;
         for &id in &order {
             let mut node = self.entry(id).node.clone();
             let inputs: Vec<DType> =
@@ -108,6 +112,8 @@ impl<'a> Dag<'a> {
             let Some(schema) = self.schema(id).cloned() else { continue };
             let types = schema.complete(Arc::make_mut(&mut node), &inputs);
             let types = types.map_err(|error| at_node(error, &node))?;
+            tensors += types.len();
+            ensure!(tensors <= MAX_SIZE, "the graph has over {MAX_SIZE} tensors");
             let entry = self.entry_mut(id);
             (entry.node, entry.outputs) = (node, typed(&types));
         }
@@ -122,7 +128,8 @@ impl<'a> Dag<'a> {
         Entry { node, schema, outputs, symbols, uses, listed_at }
     }
 
-    /// Checks what could not be when the node was completed: that its inputs exist.
+    /// Checks what could not be when the node was completed: that its inputs exist, and the type
+    /// of one that comes back round a loop.
     fn check_inputs(&self, id: NodeId) -> Result<()> {
         for input in self[id].inputs() {
             let source = self.entry(input.node);
@@ -133,6 +140,12 @@ impl<'a> Dag<'a> {
                 input.index,
                 source.node.name(),
                 source.outputs.len()
+            );
+            ensure!(
+                !self.is_back_edge(input.node, id)
+                    || self.info(*input).dtype == self.info(id.output(0)).dtype,
+                "the Merge {:?} gets another type from its NextIteration",
+                self[id].name()
             );
         }
         Ok(())

@@ -213,6 +213,10 @@ impl<'a> Importer<'a> {
 
     fn import_node(&mut self, def: &NodeDef) -> Result<NodeId> {
         let (node, schema) = convert(self.runtime, self.file, def)?;
+        ensure!(
+            !builtin::is_boundary(&node),
+            "only the runtime may use this op: feed and fetch by name"
+        );
         let references = def.input.iter().map(|input| Reference::parse(input));
         let (controls, values): (Vec<_>, Vec<_>) = references.partition(|input| input.is_control);
         let (controls, mut inputs, mut back_edges) =

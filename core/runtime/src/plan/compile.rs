@@ -1,6 +1,6 @@
 //! Takes a function, and each that it calls, through optimization and placement to a plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use tenon_abi::{
@@ -11,12 +11,9 @@ use tenon_abi::{
 use super::emit::Emitter;
 use super::{Action, Block, MAX_NESTING, NodeReport, Plan, Slot, missing_kernels};
 use crate::devices::OpenDevice;
-use crate::graph::{Dag, Scope};
+use crate::graph::{Dag, MAX_SIZE, Scope};
 use crate::optimize::Pipeline;
-use crate::{DeviceName, builtin, place};
-
-/// The most nodes in a plan, counting a function once for each call of it.
-const MAX_NODES: usize = 5_000_000;
+use crate::{DeviceName, Session, builtin, place};
 
 /// What the blocks of one plan share while it is compiled.
 pub(super) struct Compiler<'a> {
@@ -28,16 +25,16 @@ pub(super) struct Compiler<'a> {
     /// The ops that cannot run, to be refused together.
     pub missing: BTreeSet<String>,
     depth: usize,
-    size: usize,
 }
 
 impl Plan {
     pub fn compile(scope: &Scope, function: Function, args: &[TensorInfo]) -> Result<Self> {
         let session = scope.session;
+        let size = inlined_size(session, &function, &mut HashMap::new(), 0)?;
+        ensure!(size <= MAX_SIZE, "with its calls, the graph has over {MAX_SIZE} nodes");
         let pipeline = Pipeline::new(session.runtime(), &scope.options.passes)?;
-        let (slots, nodes, devices, missing, depth, size) = Default::default();
-        let mut compiler =
-            Compiler { scope, pipeline, slots, nodes, devices, missing, depth, size };
+        let (slots, nodes, devices, missing, depth) = Default::default();
+        let mut compiler = Compiler { scope, pipeline, slots, nodes, devices, missing, depth };
         compiler.device(&DeviceName::cpu())?;
         compiler.device(&scope.options.device)?;
         let dag = Dag::new(scope, &function, args)?;
@@ -77,8 +74,6 @@ impl Compiler<'_> {
         if order.iter().any(|&id| builtin::is_dataflow(&dag[id])) {
             order.iter().for_each(|&id| dag.infer(id));
         }
-        self.size += order.len();
-        ensure!(self.size <= MAX_NODES, "with its calls, the graph has over {MAX_NODES} nodes");
         let bindings = self.bind(&mut dag, &placement)?;
         Emitter::new(self, &dag, bindings).block(arg_count)
     }
@@ -124,6 +119,25 @@ impl Compiler<'_> {
         self.depth -= 1;
         block.map_err(|error| error.context(format_args!("function {:?}", callee.name())))
     }
+}
+
+/// How many nodes there are when a function counts once for each call of it.
+fn inlined_size(
+    session: &Session,
+    function: &Function,
+    known: &mut HashMap<String, usize>,
+    depth: usize,
+) -> Result<usize> {
+    ensure!(depth <= MAX_NESTING, "calls nest more than {MAX_NESTING} deep");
+    let mut size = function.nodes().len();
+    for name in function.nodes().iter().flat_map(builtin::callees).map(FunctionRef::name) {
+        if !known.contains_key(name) {
+            let inner = inlined_size(session, &*session.function(name)?, known, depth + 1)?;
+            known.insert(name.to_owned(), inner);
+        }
+        size = size.saturating_add(known[name]);
+    }
+    Ok(size)
 }
 
 /// The positions of the variables that a loop's body passes on unchanged.

@@ -5,7 +5,7 @@ use tenon_abi::{Attr, DType, Node, Result, Values, ensure, status};
 use super::{Arg, ArgType, AttrKind, AttrSchema, OpSchema};
 
 /// The most tensors that one input or output of an op can stand for.
-const MAX_LIST: usize = 1 << 20;
+const MAX_LIST: usize = 1 << 16;
 
 impl OpSchema {
     /// Fills in the attributes that have defaults or follow from the inputs' types, checks the

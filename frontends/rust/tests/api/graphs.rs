@@ -91,6 +91,7 @@ fn malformed_graphs_are_refused() {
         (vec![node("y", "Neg", &["x"], &float)], "must be float32, not int32"),
         (vec![op("y", "Neg", &["x"]), op("y", "Neg", &["x"])], "two nodes named"),
         (vec![op("y", "Neg", &["w"]), input("w", "DT_INT32")], "have none: w"),
+        (vec![op("y", "Neg", &["x", "^z"]), op("z", "_Retval", &["x"])], "only the runtime"),
         (vec![op("y", "Exit", &["x"])], "outside any loop"),
         (vec![op("z", "Neg", &["x"])], "no tensor \"y\": its inputs are [x]"),
         (vec![call("y", &["x"])], "no function \"f\""),
@@ -98,6 +99,32 @@ fn malformed_graphs_are_refused() {
     ] {
         assert_refused(fetch(&nodes, "y"), &[words]);
     }
+}
+
+#[test]
+fn a_small_file_that_stands_for_a_huge_graph_is_refused_at_once() {
+    let types = "list { type: DT_INT32 }";
+    let call = |name, input, depth: usize| {
+        let callee = format!("func {{ name: 'f{depth}' }}");
+        node(name, "PartitionedCall", &[input], &[("f", &callee), ("Tin", types), ("Tout", types)])
+    };
+    let function = |depth: usize| {
+        let twice = [call("a", "v", depth + 1), call("b", "a:output:0", depth + 1)].concat();
+        let (body, result) = if depth < 40 {
+            (twice.replace("node {", "node_def {"), "b:output:0")
+        } else {
+            (String::new(), "v")
+        };
+        format!(
+            "function {{ signature {{ name: 'f{depth}' input_arg {{ name: 'v' type: DT_INT32 }} \
+             output_arg {{ name: 'r' type: DT_INT32 }} }} {body} ret {{ key: 'r' value: '{result}' }} }}"
+        )
+    };
+    let library = format!("library {{ {} }}", String::from_iter((0..=40).map(function)));
+    assert_refused(fetch(&[call("y", "x", 0), library], "y"), &["over 2000000 nodes"]);
+    let split =
+        node("y", "Split", &["x", "x"], &[("T", "type: DT_INT32"), ("num_split", "i: 1000000")]);
+    assert_refused(fetch(&[split], "y"), &["limit of 65536"]);
 }
 
 #[test]

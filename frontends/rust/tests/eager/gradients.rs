@@ -78,6 +78,15 @@ fn a_custom_gradient_replaces_the_ops_own() -> Result<()> {
     let forgetful =
         context.custom_gradient(&[], || Ok((vec![w.read()?], |_: &[Value]| Ok(Vec::new()))));
     assert_refused(forgetful, &["variable"]);
+    let traced =
+        context.trace(&[(DType::F32, Default::default())], |x| Ok(vec![reversed(&x[0])?]))?;
+    assert_refused(context.gradient_function(&traced, &[0], &[]), &["PreventGradient"]);
+    let x = vector(&context, &[1.0, 2.0]);
+    let tape = Tape::watching_only(&[&x]);
+    let y =
+        context.custom_gradient(&[&x], || Ok((vec![x.exp()?], |_: &[Value]| Ok(Vec::new()))))?;
+    assert_refused(tape.gradients(&[(&y[0], None)], &[&x]), &["0 gradients for 1 inputs"]);
+    assert_refused(tape.gradients(&[(&y[0], Some(&w.read()?))], &[&x]), &["seed", "[1]", "[2]"]);
     Ok(())
 }
 
@@ -204,5 +213,18 @@ fn a_loaded_lstm_has_the_gradient_that_differences_give() -> Result<()> {
             variable.name()
         );
     }
+    Ok(())
+}
+
+#[test]
+fn two_functions_of_one_model_share_a_variables_gradient() -> Result<()> {
+    let model = tenon::load(&format!("{}/tests/fixtures/functions", env!("CARGO_MANIFEST_DIR")))?;
+    let context = Context::with_session(model.session(), &ContextOptions::default())?;
+    let import = || context.import_signature(model.signature(Some("apply"))?.1);
+    let ((first, variables), (second, _)) = (import()?, import()?);
+    let x = context.constant(Tensor::from_slice(&[1, 2], &[1f32, 0.0])?);
+    let tape = Tape::new();
+    let y = (&first.call(&[&x])?[0] + &second.call(&[&x])?[0])?;
+    assert_values(&only(tape.gradient(&y, &[variables[0].handle()]))?, &[2.0, 2.0, 0.0, 0.0]);
     Ok(())
 }
