@@ -80,7 +80,7 @@ fn a_custom_gradient_replaces_the_ops_own() -> Result<()> {
     assert_refused(forgetful, &["variable"]);
     let traced =
         context.trace(&[(DType::F32, Default::default())], |x| Ok(vec![reversed(&x[0])?]))?;
-    assert_refused(context.gradient_function(&traced, &[0], &[]), &["PreventGradient"]);
+    assert_refused(context.gradient_function(&traced, &[0], &[]), &["does not outlive"]);
     let x = vector(&context, &[1.0, 2.0]);
     let tape = Tape::watching_only(&[&x]);
     let y =
