@@ -39,7 +39,7 @@ LIMITS = re.compile(
             "when concating an empty tensor list",
             "[Cc]oncat.* with (only )?uninitialized tensors",
             "0 was not less than 0",
-            r"Dimensions \[[2-9],1\) of input",
+            "element_shape is not fully defined.*Op:TensorListPopBack",
             "zeros_like for unsupported dtype",
         ]
     )
@@ -68,7 +68,9 @@ def python_names(op: str) -> dict[str, str]:
     inputs = definition.input_arg
     inferred = {a for arg in inputs for a in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
     missing = [name for name in names if name not in parameters and name not in inferred]
-    return {name: name for name in names if name in parameters} | dict(zip(missing, renamed))
+    return {name: name for name in names if name in parameters} | dict(
+        zip(missing, renamed, strict=False)
+    )
 
 
 def apply(step: Step, results: list[list[Any]]) -> Any:

@@ -99,7 +99,9 @@ def printing(d: Draw) -> Arguments:
 def plain_slice(d: Draw) -> Arguments:
     shape = d.shape()
     begin = [d.int(0, dim - 1) for dim in shape]
-    size = [d.choice([-1, d.int(0, dim - at), dim - at]) for dim, at in zip(shape, begin)]
+    size = [
+        d.choice([-1, d.int(0, dim - at), dim - at]) for dim, at in zip(shape, begin, strict=False)
+    ]
     return {"input": d.values(shape), "begin": begin, "size": size}
 
 
@@ -107,9 +109,9 @@ def strided(d: Draw, shape: Shape) -> tuple[Arguments, Shape]:
     """The bounds and masks of a strided slice, and the shape of what it picks."""
 
     def subscript(dim: int) -> Any:
-        bounds = [d.choice([None, None, d.int(-dim - 1, dim + 1)]) for _ in range(2)]
+        start, stop = (d.choice([None, None, d.int(-dim - 1, dim + 1)]) for _ in range(2))
         step = d.choice([1, 1, 1, 2, 3, -1, -2])
-        return d.axis(dim) if dim and d.chance(0.25) else slice(*bounds, step)
+        return d.axis(dim) if dim and d.chance(0.25) else slice(start, stop, step)
 
     key = [subscript(dim) for dim in shape]
     start = d.int(0, len(key))
@@ -401,7 +403,7 @@ def dynamic_stitch(d: Draw) -> Arguments:
     shapes, row = [d.shape(0, 2) for _ in range(d.int(1, 3))], d.shape(0, 2)
     sizes = [math.prod(shape) for shape in shapes]
     runs = np.split(np.array(d.sample(sum(sizes), sum(sizes)), int), np.cumsum(sizes)[:-1])
-    indices = [run.reshape(shape) for run, shape in zip(runs, shapes)]
+    indices = [run.reshape(shape) for run, shape in zip(runs, shapes, strict=False)]
     return {"indices": indices, "data": [d.values(shape + row) for shape in shapes]}
 
 

@@ -65,8 +65,12 @@ pub fn read(folder: &Path) -> Vec<Case> {
     let mut files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     files.retain(|path| path.to_string_lossy().ends_with(".cases.gz"));
     files.sort();
+    read_files(files.iter())
+}
+
+pub fn read_files<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Vec<Case> {
     let mut cases: Vec<Case> = Vec::new();
-    for node in files.iter().flat_map(|path| decode::<GraphDef>(path).node) {
+    for node in files.flat_map(|path| decode::<GraphDef>(path).node) {
         if !node.name.is_empty() {
             cases.push(start(&node));
         }

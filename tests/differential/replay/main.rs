@@ -6,6 +6,7 @@ mod compare;
 mod gradients;
 mod identities;
 mod large;
+mod linear_gradients;
 mod registry;
 mod shapes;
 

@@ -59,7 +59,7 @@ def architecture(name: str, inputs: Inputs, sizes: dict[str, Any]) -> Model:
     network = transformers.TFAutoModel.from_config(transformers.AutoConfig.for_model(name, **sizes))
 
     def function(*values: Any) -> Any:
-        named = dict(zip(inputs, values))
+        named = dict(zip(inputs, values, strict=False))
         if "attention_mask" in named:
             # A row with no word left has no defined result.
             rest = named["attention_mask"][:, 1:]

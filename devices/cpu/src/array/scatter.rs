@@ -60,10 +60,8 @@ pub fn scatter_nd(
     policy: BadIndices,
 ) -> Result<()> {
     let (shape, given) = (target.shape(), updates.shape());
-    let (outer, depth) = match indices.shape() {
-        outer @ [_] => (outer, 1),
-        [outer @ .., depth] => (outer, *depth),
-        [] => bail!(InvalidArgument, "the indices cannot be a scalar"),
+    let Some((&depth, outer @ [_, ..])) = indices.shape().split_last() else {
+        bail!(InvalidArgument, "the indices must list coordinates, not be {:?}", indices.shape());
     };
     let idle = indices.is_empty() && updates.is_empty();
     let fits =
@@ -84,7 +82,6 @@ fn scatter_value(
     change: Change,
     policy: BadIndices,
 ) -> Result<()> {
-    ensure!(indices.rank() >= 2, "the indices must list coordinates, not be {:?}", indices.shape());
     scatter_nd(&mut y, &indices, change, &updates, policy)?;
     call.set_output(0, y)
 }

@@ -151,8 +151,13 @@ fn tile(g: &Gradient) -> Gradients {
 fn pad(g: &Gradient) -> Gradients {
     let before = int32(g, 1).with("GatherV2", &[g.int(0), g.int(1)], &[]);
     let inside = g.dy(0).with("Slice", &[before, g.shape(0)], &[]);
+    with_padding(g, inside)
+}
+
+/// The first input's gradient, and the rest of the output's for a padding value if there is one.
+fn with_padding<'g>(g: &'g Gradient, inside: Term<'g>) -> Gradients {
     match g.inputs.len() {
-        2 => to([inside]),
+        ..=2 => to([inside]),
         _ => first_and_last(g, inside, total(g, g.dy(0)) - total(g, inside)),
     }
 }
@@ -212,10 +217,10 @@ fn diagonals(g: &Gradient) -> Gradients {
     let k = if name == op { g.int(0) } else { g.x(if name == "MatrixSetDiag" { 2 } else { 1 }) };
     let band = |name, others: &[_]| dy.like(&format!("{name}V{version}"), others, &["align"]);
     match name {
-        "MatrixDiag" => to([band("MatrixDiagPart", &[k, zero])]),
+        "MatrixDiag" => with_padding(g, band("MatrixDiagPart", &[k, zero])),
         "MatrixDiagPart" => {
             let zeros = g.x(0).map("ZerosLike");
-            to([zeros.like(&format!("MatrixSetDiagV{version}"), &[dy, k], &["align"])])
+            with_padding(g, zeros.like(&format!("MatrixSetDiagV{version}"), &[dy, k], &["align"]))
         }
         _ => to([
             band("MatrixSetDiag", &[g.x(1).map("ZerosLike"), k]),
