@@ -86,7 +86,7 @@ def check_numerics(d: Draw) -> Arguments:
 
 @draws("Assert")
 def assertion(d: Draw) -> Arguments:
-    return {"condition": d.chance(0.7), "data": [d.array(d.values(d.shape()), d.dtype)]}
+    return {"condition": not d.chance(0.3), "data": [d.array(d.values(d.shape()), d.dtype)]}
 
 
 @draws("Print", slack=0)
