@@ -85,10 +85,12 @@ impl Operand {
         self.tensor.device_memory().ok_or_else(refusal)?.get()
     }
 
-    /// Takes on new axes, each given as the one that it was, if any, and its length.
+    /// Takes on new axes, each given as the one that it was, if any, and its length. One
+    /// that keeps its length keeps its stride, even with one position, since a convolution's rows
+    /// run on into the next image.
     pub(super) fn rearrange(&mut self, axes: impl Iterator<Item = (Option<usize>, usize)>) {
         let axes = axes.map(|(was, len)| {
-            let was = was.map(|index| self.view.axes[index]).filter(|axis| axis.len > 1);
+            let was = was.map(|index| self.view.axes[index]).filter(|axis| axis.len == len);
             Axis { len, stride: was.map_or(0, |axis| axis.stride) }
         });
         self.view.axes = axes.collect();

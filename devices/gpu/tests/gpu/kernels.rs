@@ -43,6 +43,8 @@ fn convolutions_are_right_across_tiles_images_and_groups() {
     let fused = fused.with_attr("scales", Vec::from_iter((0..72).map(|scale| scale as f32 / 50.0)));
     let shapes: [&[usize]; 4] = [&[3, 15, 13, 8], &[3, 3, 8, 72], &[72], &[3, 8, 7, 72]];
     agrees(fused.with_attr("num_residuals", 1_i64), &shapes);
+    // Each image gives a single pixel.
+    agrees(windowed("Conv2D", 2, "VALID"), &[&[3, 3, 4, 2], &[3, 3, 2, 16]]);
     agrees(windowed("Conv2D", 1, "VALID"), &[&[2, 20, 21, 3], &[5, 3, 3, 7]]);
     agrees(windowed("Conv2D", 1, "SAME"), &[&[2, 6, 7, 12], &[1, 1, 4, 15]]);
 }
