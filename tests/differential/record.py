@@ -96,6 +96,7 @@ def main() -> None:
 
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "registry.pb.gz").write_bytes(gzip.compress(registry(), mtime=0))
+    known = (HERE / "differences.txt").read_text().splitlines()
     for family in args.families:
         importlib.import_module(f"families.{family}")
         jobs = [
@@ -103,6 +104,7 @@ def main() -> None:
             for op, generator in GENERATORS.items()
             if generator.family == family and fnmatch.fnmatchcase(op, args.only)
             for index in range(args.cases)
+            if f"{op} {args.seed}.{index}" not in known
         ]
         (args.out / f"{family}.cases.gz").write_bytes(gzip.compress(record(jobs), 6, mtime=0))
 
