@@ -200,6 +200,9 @@ pub fn join_rows(
     for_cells!(target.dtype(), join_cells)(context, target, parts, rows)
 }
 
+/// Takes a part's first column in the target, its elements, and the length of its rows.
+type Visit<'a, C> = dyn FnMut(usize, &[C], usize) -> Result<()> + 'a;
+
 fn join_cells<C: Cell>(
     context: &dyn Context,
     target: &mut Tensor,
@@ -207,7 +210,7 @@ fn join_cells<C: Cell>(
     rows: usize,
 ) -> Result<()> {
     let (target, width) = (C::of_mut(target)?, parts.iter().map(Tensor::len).sum::<usize>() / rows);
-    let each_part = |visit: &mut dyn FnMut(usize, &[C], usize) -> Result<()>| {
+    let each_part = |visit: &mut Visit<C>| {
         parts.iter().filter(|part| !part.is_empty()).try_fold(0, |column, part| {
             let len = part.len() / rows;
             visit(column, C::of(part)?, len).map(|()| column + len)
