@@ -41,8 +41,9 @@ def chain_ms(folder: Path, length: int, shared: bool) -> float:
     """The time of a chain of kernels that only pass their input on, which is all overhead."""
     float32 = "value { type: DT_FLOAT }"
     nodes = [f'node {{ name: "n0" op: "Placeholder" attr {{ key: "dtype" {float32} }} }}']
+    attr = f'attr {{ key: "T" {float32} }}'
     nodes += [
-        f'node {{ name: "n{i + 1}" op: "StopGradient" input: "n{i}" attr {{ key: "T" {float32} }} }}'
+        f'node {{ name: "n{i + 1}" op: "StopGradient" input: "n{i}" {attr} }}'
         for i in range(length)
     ]
     with tempfile.TemporaryDirectory() as scratch:

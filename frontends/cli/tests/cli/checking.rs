@@ -82,7 +82,8 @@ fn passes(name: &str) {
     assert!(report["passed"].as_u64() > Some(20), "{name}");
 }
 
-/// The plugins that need a server are checked by their own tests, which start one.
+/// The plugins that need a server are checked by their own tests, which start one. `cpu` and `ops`
+/// take minutes without optimization, so `.ci/plugins` checks their release builds.
 macro_rules! built_in_plugins {
     ($($name:ident),*) => {
         mod built_in_plugin_passes {$(
@@ -94,4 +95,4 @@ macro_rules! built_in_plugins {
     };
 }
 
-built_in_plugins!(cpu, ops, data, optimizers, local, ram);
+built_in_plugins!(data, optimizers, local, ram);
