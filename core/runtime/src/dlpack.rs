@@ -121,11 +121,11 @@ pub unsafe fn import(managed: NonNull<ManagedTensor>) -> Result<Tensor> {
     let rank = rank.ok_or_else(|| {
         status!(InvalidArgument, "a tensor cannot have {ndim} dimensions, or lack them")
     })?;
-    // SAFETY: a valid tensor's shape, and its strides unless they are null, have `ndim` items.
     let read = |items: *mut i64| {
         if rank == 0 || items.is_null() {
             &[][..]
         } else {
+            // SAFETY: a valid tensor's shape, and its strides unless null, have `ndim` items.
             unsafe { slice::from_raw_parts(items, rank) }
         }
     };

@@ -73,6 +73,11 @@ impl FileSystem for Local {
         if path(to).is_dir() {
             bail!(FailedPrecondition, "{to}: is a directory");
         }
+        let real = |uri: &str| fs::canonicalize(path(uri)).ok();
+        let is_link_onto_file = path(from).is_symlink() && !path(to).is_symlink();
+        if is_link_onto_file && real(to).is_some() && real(from) == real(to) {
+            bail!(InvalidArgument, "{from}: is a link to {to}, which the move would destroy");
+        }
         fs::rename(path(from), path(to)).map_err(|error| match error.kind() {
             // The host then copies and deletes.
             ErrorKind::CrossesDevices => Status::new(Code::Unimplemented, error.to_string()),

@@ -102,7 +102,10 @@ impl Inputs<'_> {
         if value.starts_with('[') && after_brackets.starts_with(['"', '\'', '{', ']']) {
             return values::from_json(value, DType::STRING);
         }
-        let is_one_word = !value.contains(char::is_whitespace);
+        // A name in storage may have spaces in it, where a web address has none.
+        let is_stored =
+            ["gs://", "s3://", "file://", "ram://"].iter().any(|scheme| value.starts_with(scheme));
+        let is_one_word = is_stored || !value.contains(char::is_whitespace);
         // A sentence that mentions an address must not be sent there.
         if !is_one_word && value.contains("://") {
             return single(value.as_bytes());

@@ -28,8 +28,21 @@ pub fn write(bytes: &[u8]) -> Result<bool> {
 /// Prints a diagnostic on one line.
 pub fn say(kind: &str, message: impl Display) {
     crate::progress::clear();
+    let words: Vec<String> = message.to_string().split(' ').map(without_secrets).collect();
     // There is nowhere left to report a failure.
-    let _ = writeln!(io::stderr(), "{kind}: {}", printable(&message.to_string()));
+    let _ = writeln!(io::stderr(), "{kind}: {}", printable(&words.join(" ")));
+}
+
+/// Drops a web address's password and query, which may be a signature.
+fn without_secrets(word: &str) -> String {
+    let is_web = |(scheme, _): &(&str, &str)| scheme.ends_with("http") || scheme.ends_with("https");
+    let Some((scheme, rest)) = word.split_once("://").filter(is_web) else {
+        return word.to_owned();
+    };
+    let mark = if word.ends_with(':') { "?...:" } else { "?..." };
+    let (place, query) = rest.split_once('?').map_or((rest, ""), |(place, _)| (place, mark));
+    let host = &place[..place.find('/').unwrap_or(place.len())];
+    format!("{scheme}://{}{query}", &place[host.rfind('@').map_or(0, |at| at + 1)..])
 }
 
 /// Shows the warnings of the runtime and of plugins, or all that they log.

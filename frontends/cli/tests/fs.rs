@@ -113,6 +113,20 @@ fn copies_by_the_rules_of_cp() {
 }
 
 #[test]
+fn a_move_never_destroys_what_it_moves() {
+    let shell = Shell::new(&["real", "d/a"], &[]);
+    symlink("real", shell.folder.path().join("link")).unwrap();
+    shell.refused("mv link real", "would destroy");
+    shell.refused("mv d new/../d/x", "does not exist");
+    assert_eq!(shell.ok("cat real d/a"), "reald/a");
+    let _socket =
+        std::os::unix::net::UnixListener::bind(shell.folder.path().join("d/socket")).unwrap();
+    shell.refused("cp -r d e", "a socket");
+    shell.ok("mv d no/such/d");
+    assert_eq!(shell.ok("cat no/such/d/a"), "d/a");
+}
+
+#[test]
 fn moves_and_deletes() {
     let shell = Shell::new(&["a", "d/a", "e/a", "f/a"], &[]);
     shell.ok("mv a renamed");

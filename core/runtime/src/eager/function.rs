@@ -99,6 +99,9 @@ impl GraphFunction {
     }
 }
 
+/// The type and shape of each input.
+type Kinds = Vec<(DType, PartialShape)>;
+
 /// A Rust function that runs as a graph, traced once for each combination of types and shapes.
 ///
 /// Tensors that it takes from outside become constants, and variables stay live. Under a tape, or
@@ -106,7 +109,7 @@ impl GraphFunction {
 pub struct Traced<F> {
     context: Context,
     body: F,
-    instances: Mutex<HashMap<Vec<(DType, PartialShape)>, Arc<GraphFunction>>>,
+    instances: Mutex<HashMap<Kinds, Arc<GraphFunction>>>,
 }
 
 impl<F: Fn(&[Value]) -> Result<Vec<Value>>> Traced<F> {

@@ -4,11 +4,12 @@ mod aws;
 mod file;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::Value;
 use tenon_abi::Result;
-use tenon_object_store::net::{Attempt, Client, Env, Expiring, Request};
+use tenon_object_store::net::{Attempt, Client, Env, Expiring, Request, garbled};
 
 use crate::json;
 use file::CredentialFile;
@@ -32,6 +33,8 @@ enum Source {
 pub(crate) struct Credentials {
     source: Source,
     token: Expiring<Option<String>>,
+    /// Once the metadata server has given a token, its silence is a fault and not an answer.
+    has_served: OnceLock<()>,
 }
 
 impl Credentials {
@@ -49,7 +52,7 @@ impl Credentials {
                 None => Source::Anonymous,
             }
         };
-        Ok(Self { source, token: Expiring::default() })
+        Ok(Self { source, token: Expiring::default(), has_served: OnceLock::new() })
     }
 
     /// A current token, or none if there are no credentials.
@@ -58,7 +61,14 @@ impl Credentials {
             let grant = match &self.source {
                 Source::Fixed(token) => Some((token.clone(), Duration::MAX)),
                 Source::File(file) => Some(file.grant(client)?),
-                Source::Metadata(url) => client.retry(|| ask_metadata_server(client, url))?,
+                Source::Metadata(url) => {
+                    client.retry(|| match ask_metadata_server(client, url)? {
+                        None if self.has_served.get().is_some() => {
+                            Err(garbled("no token, though it did before"))
+                        }
+                        grant => Ok(grant.inspect(|_| _ = self.has_served.set(()))),
+                    })?
+                }
                 Source::Anonymous => None,
             };
             Ok(grant.map_or((None, ANONYMOUS_SPELL), |(token, lifetime)| (Some(token), lifetime)))

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tenon_abi::{Code, FileSystem, Result, bail, ensure};
+use tenon_abi::{Code, FileSystem, Result, Stat, bail, ensure};
 use tenon_runtime::uri;
 
 /// Files up to this size cost mostly round trips, so several are copied at once. Larger ones go
@@ -33,7 +33,22 @@ pub(super) fn rename(files: &dyn FileSystem, from: &str, to: &str) -> Result<()>
                 bail!(AlreadyExists, "{to}: already exists; delete it first, or use cp -r");
             }
             super::check_deletable(files, from)?;
+            check_apart(files, from, to)?;
+            // A real move keeps modes and links, and may lack only the target's parent.
+            if let Some((parent, _)) = uri::parent_and_name(to)
+                && error.code() == Code::NotFound
+                && !files.is_flat(to)?
+            {
+                files.create_dir_all(parent)?;
+                if files.rename(from, to).is_ok() {
+                    return Ok(());
+                }
+            }
+            let before = Tree::of(files, from)?;
             copy_tree(files, from, to)?;
+            if Tree::of(files, from)? != before {
+                bail!(Aborted, "{from}: changed while it was being copied, so it was kept");
+            }
             files.delete_tree(from)
         }
         outcome => outcome,
@@ -43,21 +58,20 @@ pub(super) fn rename(files: &dyn FileSystem, from: &str, to: &str) -> Result<()>
 /// Copies a directory. All of its names are checked before anything is written.
 fn copy_tree(files: &dyn FileSystem, from: &str, to: &str) -> Result<()> {
     check_apart(files, from, to)?;
-    let mut tree = Tree::default();
-    tree.gather(files, from, "", &mut Vec::new())?;
+    let tree = Tree::of(files, from)?;
     let is_flat = files.is_flat(to)?;
     tree.check_names(from, is_flat)?;
     // In an object store, a directory with something in it needs no marker.
     for (path, _) in tree.directories.iter().filter(|(_, is_empty)| *is_empty || !is_flat) {
         files.create_dir_all(&uri::join(to, path))?;
     }
-    let copy_all = |share: &[(String, u64)]| {
+    let copy_all = |share: &[(String, Stat)]| {
         share
             .iter()
             .try_for_each(|(path, _)| files.copy(&uri::join(from, path), &uri::join(to, path)))
     };
     let (small, large): (Vec<_>, Vec<_>) =
-        tree.files.into_iter().partition(|(_, size)| *size <= SMALL_FILE);
+        tree.files.into_iter().partition(|(_, stat)| stat.size <= SMALL_FILE);
     std::thread::scope(|scope| {
         let shares = small.chunks(small.len().div_ceil(PARALLEL_COPIES).max(1));
         let threads: Vec<_> = shares.map(|share| scope.spawn(|| copy_all(share))).collect();
@@ -71,6 +85,9 @@ fn copy_tree(files: &dyn FileSystem, from: &str, to: &str) -> Result<()> {
 /// Refuses a target that is the source, or lies in it.
 fn check_apart(files: &dyn FileSystem, from: &str, to: &str) -> Result<()> {
     let mut ancestors = std::iter::successors(Some(to), |at| Some(uri::parent_and_name(at)?.0));
+    let mut absent = ancestors.clone().take_while(|at| files.canonicalize(at).is_err());
+    let climbs = absent.any(|at| uri::parent_and_name(at).is_some_and(|(_, name)| name == ".."));
+    ensure!(!climbs, "{to}: has .. after a directory that does not exist");
     let (source, target) =
         (files.canonicalize(from)?, ancestors.find_map(|at| files.canonicalize(at).ok()));
     let is_inside = target.is_some_and(|target| uri::below(&target, &source).is_some());
@@ -79,15 +96,20 @@ fn check_apart(files: &dyn FileSystem, from: &str, to: &str) -> Result<()> {
 }
 
 /// What a directory holds, by paths from it.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Tree {
     /// With whether each is empty. A path ends in a slash, but for the top's, which is empty.
     directories: Vec<(String, bool)>,
-    /// With their sizes.
-    files: Vec<(String, u64)>,
+    files: Vec<(String, Stat)>,
 }
 
 impl Tree {
+    fn of(files: &dyn FileSystem, top: &str) -> Result<Self> {
+        let mut tree = Self::default();
+        tree.gather(files, top, "", &mut Vec::new())?;
+        Ok(tree)
+    }
+
     fn gather(
         &mut self,
         files: &dyn FileSystem,
@@ -108,9 +130,15 @@ impl Tree {
                 "{}: a name with .. could lead outside the target; copy it on its own",
                 uri::join(top, &path)
             );
+            // Reading one could wait for ever.
+            let whole = uri::join(top, &path);
+            let is_special = uri::scheme(top) == "file"
+                && std::fs::metadata(whole.trim_start_matches("file://"))
+                    .is_ok_and(|kind| !kind.is_dir() && !kind.is_file());
+            ensure!(!is_special, "{whole}: is a pipe, a socket or a device; copy it on its own");
             match child.stat.is_dir {
                 true => self.gather(files, top, &(path + "/"), above)?,
-                false => self.files.push((path, child.stat.size)),
+                false => self.files.push((path, child.stat)),
             }
         }
         above.pop();
