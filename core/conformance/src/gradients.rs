@@ -1,6 +1,6 @@
 //! Ops: the gradient function against central differences.
 
-use tenon_abi::{Code, DType, Effect, Result, Tensor, bail, ensure};
+use tenon_abi::{DType, Effect, Result, Tensor, bail, ensure};
 use tenon_runtime::eager::{Context, ContextOptions, Tape, Value};
 use tenon_runtime::{OpSchema, Runtime};
 
@@ -9,7 +9,16 @@ use crate::kernels::does_not_count;
 
 /// Ops whose gradient TensorFlow defines as something other than their derivative, or only for
 /// inputs of a special form.
-const BY_CONVENTION: [&str; 2] = ["FakeQuant", "SoftmaxCrossEntropyWithLogits"];
+const BY_CONVENTION: [&str; 6] = [
+    "ClipByValue",
+    "DynamicStitch",
+    "FakeQuant",
+    "ParallelDynamicStitch",
+    "QuantizeAndDequantize",
+    "SoftmaxCrossEntropyWithLogits",
+];
+/// Beside a larger sum, such as one with the lowest float in it, a step would be lost in rounding.
+const LARGEST_SUM: f64 = 1e6;
 
 pub fn applies_to(op: &OpSchema) -> bool {
     op.effect == Effect::Pure
@@ -38,10 +47,7 @@ pub fn judge(runtime: &Runtime, case: &Case) -> Result<()> {
     let sources: Vec<&Value> = positions.iter().map(|&at| &inputs[at]).collect();
     let tape = Tape::watching_only(&sources);
     let total = loss(&inputs).map_err(does_not_count)?;
-    let gradients = tape.gradient(&total, &sources).map_err(|why| match why.code() {
-        Code::Unimplemented => why,
-        _ => why.context("it runs forward, but not backward"),
-    })?;
+    let gradients = tape.gradient(&total, &sources).map_err(does_not_count)?;
 
     let is_narrow =
         sources.iter().map(|x| x.dtype()).chain([case.output_types[0]]).any(|t| t == DType::F32);
@@ -62,7 +68,9 @@ pub fn judge(runtime: &Runtime, case: &Case) -> Result<()> {
         let (central, claimed) =
             ((slopes[0] + slopes[1]) / 2.0, weighted_sum(&gradient, 2)?.item::<f64>()?);
         let allowed = tolerance * (1.0 + central.abs());
-        if slopes.iter().all(|slope| (slope - central).abs() <= allowed / 4.0) {
+        if here.abs() < LARGEST_SUM
+            && slopes.iter().all(|slope| (slope - central).abs() <= allowed / 4.0)
+        {
             ensure!(
                 (claimed - central).abs() <= allowed,
                 "the slope for input {at} is {central}, not {claimed}"

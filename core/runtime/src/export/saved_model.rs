@@ -43,6 +43,7 @@ pub fn save_model(
     let files: &dyn FileSystem = &**runtime.files();
     let staging = uri::join(folder, "unfinished");
     let stage = || {
+        files.create_dir_all(&uri::join(&staging, "variables"))?;
         let mut checkpoint = Writer::create(files, &uri::join(&staging, CHECKPOINT))?;
         stored.iter().try_for_each(|(name, value)| checkpoint.add(name.as_bytes(), value))?;
         checkpoint.finish()?;

@@ -46,6 +46,7 @@ pub fn save_checkpoint(folder: &str, variables: &[Variable]) -> Result<String> {
     let previous = latest(files, folder)?.as_deref().and_then(number_of).unwrap_or(0);
     let name = format!("{STEM}{}", previous.saturating_add(1));
     let prefix = uri::join(folder, &name);
+    files.create_dir_all(folder)?;
     let mut writer = Writer::create(files, &prefix)?;
     for variable in variables {
         writer.add(variable.name().as_bytes(), &variable.read()?.tensor()?)?;

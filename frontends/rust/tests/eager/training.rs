@@ -102,7 +102,7 @@ fn killing_the_process_during_a_save_leaves_a_whole_checkpoint() -> Result<()> {
         }
     }
     let scratch = tempfile::tempdir()?;
-    let folder = scratch.path().to_str().unwrap();
+    let folder = &format!("{}/not/there/yet", scratch.path().display());
     for delay in 0..12 {
         let mut child = Command::new(std::env::current_exe()?)
             .args(["killing_the_process_during_a_save", "--nocapture"])
