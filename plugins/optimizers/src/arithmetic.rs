@@ -1,4 +1,5 @@
-//! `arithmetic_optimization`: identities that hold for every input, NaN and infinity included.
+//! `arithmetic_optimization`: identities that hold for every input, NaN and infinity included, but
+//! for the sign of a zero.
 
 use tenon_abi::{DType, Dim, Graph, Output, Result};
 use tenon_geometry::axis;

@@ -44,7 +44,7 @@ enum Work {
 impl Ready {
     fn serves(&self, node: &Node, inputs: &[&Value], place: &Arc<Place>) -> bool {
         // An op that shares a resource may go by its node's name.
-        let same_name = self.node.name() == node.name() || node.attrs.find("shared_name").is_none();
+        let same_name = node.attrs.find("shared_name").is_none() || self.node.name() == node.name();
         Arc::ptr_eq(&self.asked, place)
             && (self.node.op(), &self.node.attrs) == (node.op(), &node.attrs)
             && same_name
@@ -59,7 +59,8 @@ impl Ready {
     ) -> Result<Vec<Tensor>> {
         cancellation.map_or(Ok(()), Cancellation::check)?;
         let device = self.place.physical()?;
-        let mut tensors = Vec::with_capacity(inputs.len());
+        // With room for the outputs, which spares an allocation.
+        let mut tensors = Vec::with_capacity(inputs.len() + self.outputs.len());
         for (input, &on_device) in inputs.iter().zip(&self.inputs) {
             tensors.push(context.moved(input, on_device.then_some(device))?);
         }
@@ -69,16 +70,18 @@ impl Ready {
             }
             (Work::Graph(callable), None) => callable.run(&tensors),
             (Work::Kernel(kernel, context), _) => {
-                let mut outputs = vec![Tensor::default(); self.outputs.len()];
+                tensors.resize_with(inputs.len() + self.outputs.len(), Tensor::default);
+                let (given, outputs) = tensors.split_at_mut(inputs.len());
                 let mut compute = || {
-                    kernel.compute(&mut tensors, &mut outputs, context)?;
+                    kernel.compute(given, outputs, context)?;
                     let mut checks = outputs.iter().zip(&self.outputs).enumerate();
                     checks.try_for_each(|(index, (output, &(dtype, on_device)))| {
                         check_output(index, output, dtype, on_device)
                     })
                 };
                 compute().map_err(|error| error.context(self.node.op()))?;
-                Ok(outputs)
+                tensors.drain(..inputs.len());
+                Ok(tensors)
             }
         }
     }

@@ -3,6 +3,7 @@
 //! [`Context::op`]: super::Context::op
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
+use std::sync::LazyLock;
 
 use tenon_abi::{DType, Node, Result, Tensor};
 
@@ -87,9 +88,12 @@ impl Value {
 /// Each operator gives a `Result`, and takes one on its left so that they chain.
 macro_rules! operators {
     ($($name:ident::$method:ident = $op:literal;)*) => {$(
-        operators!(@each $name $method: Value, |a, b: &Value| a.apply($op, &[b]));
-        operators!(@each $name $method: Value, |a, b: Value| a.apply($op, &[&b]));
-        operators!(@each $name $method: Value, |a, b: f64| a.apply($op, &[&a.like(b)?]));
+        operators!(@each $name $method: Value, |a, b: &Value| {
+            static NODE: LazyLock<Node> = LazyLock::new(|| Node::new($op, &[]));
+            a.context().op(&NODE, &[a, b])
+        });
+        operators!(@each $name $method: Value, |a, b: Value| a.$method(&b));
+        operators!(@each $name $method: Value, |a, b: f64| a.$method(&a.like(b)?));
 
         impl $name<&Value> for Result<Value> {
             type Output = Self;

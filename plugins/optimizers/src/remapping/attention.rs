@@ -98,7 +98,9 @@ fn read_scores<'a>(
     let combined = scores.mask.map(|mask| site.call(node.op(), &[mask, operand]));
     match (node.op(), site.number(other)) {
         ("Add" | "AddV2", _) => scores.mask = combined.or(Some(operand)),
-        ("Sub", _) => scores.mask = combined.or_else(|| Some(site.call("Neg", &[operand]))),
+        ("Sub", _) if scores.mask.is_none() => scores.mask = Some(site.call("Neg", &[operand])),
+        // Two huge masks that cancel round the scores away, which their difference would not.
+        ("Sub", _) => return None,
         ("Mul", Some(number)) => {
             (scores.scale, scores.mask) = (scores.scale * number as f32, combined)
         }

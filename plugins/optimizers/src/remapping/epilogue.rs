@@ -97,12 +97,15 @@ fn rescaled(node: Node, scales: &[f32]) -> Option<Node> {
     Some(node.with_attr("scales", scales))
 }
 
+/// A larger scale could overflow the weights, and a larger shift is there to round or to mask.
+const LARGEST_FOLDED: f64 = 1e6;
+
 /// A number that multiplies the input, as pixels are rescaled, can multiply the weights instead.
 fn input_scale(site: &Site) -> Option<Output> {
     let inputs = Some(site.node.inputs()).filter(|_| matches!(site.node.op(), DENSE | CONV))?;
     let (x, scale) = with_number(site, site.sole_producer(inputs[0], &["Mul"])?)?;
     let scales = vec![scale as f32; site.constant(inputs[2])?.len()];
-    scales.first()?.is_normal().then_some(())?;
+    (scales.first()?.is_normal() && scale.abs() < LARGEST_FOLDED).then_some(())?;
     Some(site.add(rescaled(rebuilt(site.node, x), &scales)?))
 }
 
@@ -112,8 +115,8 @@ fn affine(site: &Site) -> Option<Output> {
     let (mut node, inputs) = (rebuilt(producer, producer.inputs()[0]), producer.inputs());
     let mut bias = site.constant(inputs[2])?.clone();
     let channels = bias.len();
-    // An infinite scale would make NaN of the products that are zero, and zero hides nothing.
-    let is_tame = scale.iter().chain(&shift).all(|number| number.is_finite());
+    let is_tame =
+        scale.iter().chain(&shift).all(|number| f64::from(*number).abs() < LARGEST_FOLDED);
     if !is_tame || site.dims(x)?.last()?.size() != Some(channels) {
         return None;
     }
@@ -184,7 +187,9 @@ pub(super) fn cross_view(site: &Site) -> Option<Output> {
         let (constant, dims) = (site.constant(other)?, site.dims(view)?);
         let varying: Vec<Dim> =
             site.dims(other)?.iter().copied().skip_while(|dim| dim.value() == Some(1)).collect();
-        let is_row = varying.is_empty() || site.dims(inner)?.last()?.size() == Some(constant.len());
+        // `BiasAdd` does not broadcast one number.
+        let is_number = varying.is_empty() && site.node.op() != "BiasAdd";
+        let is_row = is_number || site.dims(inner)?.last()?.size() == Some(constant.len());
         let is_nchw = site.node.attr::<String>("data_format").is_ok_and(|format| format != "NHWC");
         (is_row && !is_nchw && dims.ends_with(&varying) && constant.rank() <= dims.len())
             .then_some(())?;

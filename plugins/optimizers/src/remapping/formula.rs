@@ -18,6 +18,8 @@ pub(super) const MAX_STEPS: usize = 64;
 
 const MAX_TERMS: usize = 8;
 const MAX_DEGREE: usize = 4;
+/// Layer normalization has a mean in a mean in a root. Comparing takes time exponential in this.
+const MAX_DEPTH: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Function {
@@ -75,8 +77,11 @@ impl PartialEq for Coefficient {
 
 fn same_items<T: PartialEq>(a: &[T], b: &[T]) -> bool {
     let count = |items: &[T], item: &T| items.iter().filter(|other| *other == item).count();
-    a.len() == b.len()
-        && a.iter().all(|item| count(b, item).max(1) == count(a, item) && b.contains(item))
+    let is_matched = |item: &T| {
+        let found = count(b, item);
+        found > 0 && found == count(a, item)
+    };
+    a.len() == b.len() && a.iter().all(is_matched)
 }
 
 impl PartialEq for Term {
@@ -150,6 +155,14 @@ impl<T: Into<Formula>> Mul<T> for Formula {
 }
 
 impl Formula {
+    fn depth(&self) -> usize {
+        let depth = |factor: &Factor| match factor {
+            Factor::X => 0,
+            Factor::Call(_, inner) => 1 + inner.depth(),
+        };
+        self.0.iter().flat_map(|term| &term.factors).map(depth).max().unwrap_or(0)
+    }
+
     pub fn x() -> Self {
         Factor::X.into()
     }
@@ -237,7 +250,8 @@ impl Reader<'_, '_> {
             _ => return None,
         };
         let is_small = formula.0.iter().all(|term| term.factors.len() <= MAX_DEGREE);
-        (is_small && formula.0.len() <= MAX_TERMS).then_some(formula)
+        (is_small && formula.0.len() <= MAX_TERMS && formula.depth() <= MAX_DEPTH)
+            .then_some(formula)
     }
 
     fn unary(&mut self, value: Output, input: Output) -> Option<Formula> {

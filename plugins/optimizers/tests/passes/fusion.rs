@@ -28,6 +28,12 @@ fn dense_layers() {
             ("return AddV2(y, rand[3, 1, 4])", "AddV2 Dense"),
             ("return MatMul(Mul(0.25, x), rand[4, 3])", "Dense"),
             ("return Mul(y, inf)", "Dense Mul"),
+            ("return AddV2(y, 12582912.0)", "AddV2 Dense"),
+            ("return BiasAdd(ExpandDims(y, 2), rand[1])", "BiasAdd Dense ExpandDims"),
+            (
+                "a = AddV2(y, Sigmoid(y)); b = AddV2(a, Sigmoid(a)); c = AddV2(b, Sigmoid(b)); return AddV2(c, Sigmoid(c))",
+                "Dense Elementwise",
+            ),
             ("return Relu(y), y", "Dense Relu"),
             ("return BiasAdd(y, rand[1])", "! BiasAdd Dense"),
             ("return Relu(MatMul(x, rand[4, 4], ^Assert(no[], x)))", "! Assert Dense+Relu^"),
