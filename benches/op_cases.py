@@ -11,6 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 N = 1 << 20
+WORDS = N // 8
+BATCH = 4096
 SQUARE = (1024, 1024)
 FEATURES = (8, 64, 64, 32)
 VOLUMES = (2, 32, 32, 32, 16)
@@ -231,28 +233,78 @@ def array() -> Cases:
     yield from each("ExtractImagePatches", images, padding="VALID", note="", **window)
 
 
-def data() -> Cases:
-    numbers = ints(N // 8, 10**8).astype("S8")
-    yield from each("StringToNumber StringLength StringLower EncodeBase64", numbers)
-    yield from each("StringToHashBucketFast", numbers, num_buckets=1000)
+def text() -> Cases:
+    numbers = ints(WORDS, 10**8).astype("S")
+    lines = np.array([b"The " + b", ".join(row) for row in numbers.reshape(-1, 16)])
+    yield from each("StringLower StringStrip StringLength StringToNumber EncodeBase64", numbers)
+    yield from each("StringToHashBucketFast StringToHashBucket", numbers, num_buckets=1000)
     yield from each("StringJoin", (numbers, numbers))
-    yield from each("StringSplitV2", numbers, "5")
-    yield from each("StaticRegexReplace", numbers, pattern="[0-3]+", rewrite="x")
+    yield from each("ReduceJoin", numbers.reshape(-1, 16), 1)
+    yield from each("StringSplit StringSplitV2", lines, " ")
+    yield from each("StaticRegexReplace", lines, pattern="[[:punct:]]", rewrite="")
+    yield from each("StaticRegexFullMatch", numbers, pattern=r"\d*5")
     yield from each("Substr", numbers, 0, 3)
-    yield from each("AsString", ints(N // 8, 10**8))
-    yield from each("FFT FFT2D", values(SQUARE, "c8"))
-    yield from each("RFFT", values(SQUARE), [1024])
-    yield from each("AudioSpectrogram", values((N, 1)), window_size=512, stride=256)
-    photo = ints((592, 592, 3), 255, "u1")
-    yield from each("EncodePng EncodeJpeg", photo)
-    places = np.argwhere(values((1024, 2048)) > 0.72)
-    yield from each("SparseToDense", places, np.array([1024, 2048]), values(len(places)), 0.0)
-    rows = ints(N // 32, 1024)
-    yield from each("SparseSegmentSum", values((1024, 32)), rows, np.sort(rows))
+    yield from each("AsString", ints(WORDS, 10**8))
+    yield from each("AsString", values(WORDS))
+    yield from each("UnicodeDecode", lines, input_encoding="UTF-8")
+    yield from each("UnicodeEncode", ints(N, 500), np.arange(0, N + 1, 64), output_encoding="UTF-8")
+    pads = {"left_pad": "", "right_pad": "", "pad_width": 0, "preserve_short_sequences": False}
+    splits = np.arange(0, WORDS + 1, 16)
+    yield from each("StringNGrams", numbers, splits, separator=" ", ngram_widths=[2], **pads)
+    yield from each("DecodeCSV", lines, ([""],) * 16)
+    yield from each("DecodeRaw", np.full(1024, b"x" * 4096), out_type=tf.float32)
+
+    example = tf.train.Example()
+    example.features.feature["dense"].float_list.value.extend(values(200))
+    example.features.feature["ids"].int64_list.value.extend(ints(40, 10**5) + 1)
+    example.features.feature["words"].bytes_list.value.extend(numbers[:16])
+    examples = np.full(BATCH, example.SerializeToString(deterministic=True))
+    keys = [], ["ids", "words"], ["dense"], [], (np.zeros(0, "f4"),)
+    types = {"sparse_types": [tf.int64, tf.string], "num_sparse": 2, "dense_shapes": [[200]]}
+    ragged: dict[str, list[tf.DType]] = {"ragged_value_types": [], "ragged_split_types": []}
+    yield from each("ParseExampleV2", examples, *keys, **types, **ragged)
+
+
+def sparse() -> Cases:
+    places, shape = np.argwhere(values((1024, 2048)) > 0.72), np.array([1024, 2048])
+    entries, rows = values(len(places)), ints(N // 32, 1024)
+    yield from each("SparseToDense", places, shape, entries, 0.0)
+    yield from each("SparseTensorDenseAdd", places, entries, shape, values((1024, 2048)))
+    yield from each("SparseTensorDenseMatMul", places, entries, shape, values((2048, 16)))
+    yield from each("SparseReshape", places, shape, np.array([2048, 32, 32]))
+    yield from each("SparseReorder", places[:, ::-1].copy(), entries, shape[::-1].copy())
+    yield from each("SparseFillEmptyRows", places, entries, shape + 1, 0.0)
+    yield from each("SparseSlice", places, entries, shape, shape // 4, shape // 2)
+    yield from each("SparseSegmentSum SparseSegmentMean", values((1024, 32)), rows, np.sort(rows))
+    hashing = {"hashed_output": True, "num_buckets": 1000, "hash_key": 1}
+    types = {"out_type": tf.int64, "internal_type": tf.int64}
+    yield from each(
+        "SparseCross", (), (), (), (ints((BATCH, 16), 99, "i8"),) * 2, **hashing, **types
+    )
+    splits = np.concatenate([[0], np.sort(ints(BATCH, N, "i8")), [N]])
     yield from each("RaggedRange", np.zeros(1024, "i4"), ints(1024, 2048), 1)
+    yield from each("RaggedTensorToSparse", (splits,), values(N))
+    yield from each("RaggedGather", (splits,), values(N), ints(BATCH, BATCH), OUTPUT_RAGGED_RANK=1)
+    padded = np.array([-1, 256]), values(N), 0.0, (splits,)
+    yield from each("RaggedTensorToTensor", *padded, row_partition_types=["ROW_SPLITS"])
+
+
+def media() -> Cases:
+    yield from each("FFT IFFT FFT2D", values(SQUARE, "c8"))
+    yield from each("RFFT", values(SQUARE), [1024])
+    yield from each("RFFT2D", values(SQUARE), [1024, 1024])
+    yield from each("IRFFT", values((1024, 513), "c8"), [1024])
+    yield from each("AudioSpectrogram", values((N, 1)), window_size=512, stride=256)
+    yield from each("Mfcc", values((1, BATCH, 257)), 16000)
+    yield from each("EncodeWav", values((N, 1)), 16000)
+    yield from each("DecodeWav", tf.audio.encode_wav(values((N, 1)), 16000).numpy())
+    photo = (tf.image.resize(values((74, 74, 3)), (592, 592)).numpy() * 255).astype("u1")
+    yield from each("EncodePng EncodeJpeg", photo)
+    yield from each("DecodeJpeg", tf.io.encode_jpeg(photo).numpy())
+    yield from each("DecodePng", tf.io.encode_png(photo).numpy())
 
 
 FAMILIES: dict[str, Callable[[], Cases]] = {
     family.__name__: family
-    for family in (math, functions, reduce, nn, linalg, random, image, array, data)
+    for family in (math, functions, reduce, nn, linalg, random, image, array, text, sparse, media)
 }

@@ -1,12 +1,10 @@
 //! Element types.
 
 use std::fmt;
-use std::ops::Deref;
 
 use abi_stable::StableAbi;
-use abi_stable::std_types::RVec;
 
-use crate::{Complex32, Complex64, Object, bf16, f16};
+use crate::{Bytes, Complex32, Complex64, Object, bf16, f16};
 
 /// The type of a tensor's elements, numbered as TensorFlow's `DataType`.
 #[repr(transparent)]
@@ -128,30 +126,6 @@ impl fmt::Display for DType {
 impl fmt::Debug for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-/// An element of a string tensor: any bytes, not only text.
-#[repr(transparent)]
-#[derive(StableAbi, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Bytes(RVec<u8>);
-
-impl Deref for Bytes {
-    type Target = [u8];
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl<T: Into<Vec<u8>>> From<T> for Bytes {
-    fn from(bytes: T) -> Self {
-        Self(bytes.into().into())
-    }
-}
-
-impl fmt::Debug for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        String::from_utf8_lossy(self).fmt(f)
     }
 }
 
