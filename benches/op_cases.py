@@ -248,7 +248,12 @@ def text() -> Cases:
     yield from each("AsString", values(WORDS))
     yield from each("UnicodeDecode", lines, input_encoding="UTF-8")
     yield from each("UnicodeEncode", ints(N, 500), np.arange(0, N + 1, 64), output_encoding="UTF-8")
-    pads = {"left_pad": "", "right_pad": "", "pad_width": 0, "preserve_short_sequences": False}
+    pads: dict[str, Any] = {
+        "left_pad": "",
+        "right_pad": "",
+        "pad_width": 0,
+        "preserve_short_sequences": False,
+    }
     splits = np.arange(0, WORDS + 1, 16)
     yield from each("StringNGrams", numbers, splits, separator=" ", ngram_widths=[2], **pads)
     yield from each("DecodeCSV", lines, ([""],) * 16)
@@ -259,9 +264,13 @@ def text() -> Cases:
     example.features.feature["ids"].int64_list.value.extend(ints(40, 10**5) + 1)
     example.features.feature["words"].bytes_list.value.extend(numbers[:16])
     examples = np.full(BATCH, example.SerializeToString(deterministic=True))
-    keys = [], ["ids", "words"], ["dense"], [], (np.zeros(0, "f4"),)
-    types = {"sparse_types": [tf.int64, tf.string], "num_sparse": 2, "dense_shapes": [[200]]}
-    ragged: dict[str, list[tf.DType]] = {"ragged_value_types": [], "ragged_split_types": []}
+    keys: Any = [], ["ids", "words"], ["dense"], [], (np.zeros(0, "f4"),)
+    types: dict[str, Any] = {
+        "sparse_types": [tf.int64, tf.string],
+        "num_sparse": 2,
+        "dense_shapes": [[200]],
+    }
+    ragged: dict[str, Any] = {"ragged_value_types": [], "ragged_split_types": []}
     yield from each("ParseExampleV2", examples, *keys, **types, **ragged)
 
 
@@ -276,8 +285,8 @@ def sparse() -> Cases:
     yield from each("SparseFillEmptyRows", places, entries, shape + 1, 0.0)
     yield from each("SparseSlice", places, entries, shape, shape // 4, shape // 2)
     yield from each("SparseSegmentSum SparseSegmentMean", values((1024, 32)), rows, np.sort(rows))
-    hashing = {"hashed_output": True, "num_buckets": 1000, "hash_key": 1}
-    types = {"out_type": tf.int64, "internal_type": tf.int64}
+    hashing: dict[str, Any] = {"hashed_output": True, "num_buckets": 1000, "hash_key": 1}
+    types: dict[str, Any] = {"out_type": tf.int64, "internal_type": tf.int64}
     yield from each(
         "SparseCross", (), (), (), (ints((BATCH, 16), 99, "i8"),) * 2, **hashing, **types
     )

@@ -21,8 +21,8 @@ fn run(node: Node, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     runtime().execute(&node, inputs)
 }
 
-fn string(text: impl Into<Bytes>) -> Tensor {
-    Tensor::scalar(text.into())
+fn string(text: impl Into<Vec<u8>>) -> Tensor {
+    Tensor::scalar(Bytes::from(text.into()))
 }
 
 fn strings(texts: &[&str]) -> Tensor {
