@@ -6,6 +6,7 @@ mod dlpack;
 mod executors;
 mod gradients;
 mod parallel;
+mod plugins;
 mod tracing;
 mod training;
 
