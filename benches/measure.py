@@ -95,7 +95,9 @@ def batched(folder: Path) -> Path:
     for part in ("inputs", "expected"):
         (copy / part).mkdir(parents=True, exist_ok=True)
         for name, value in peers.read_tensors(folder / part).items():
-            np.save(copy / part / f"{name}.npy", np.concatenate([value] * BATCH))
+            # The example is one item, and not every output has its batch first.
+            repeated = np.concatenate([value] * BATCH, value.shape.index(1))
+            np.save(copy / part / f"{name}.npy", repeated)
     if not (copy / "saved_model").is_symlink():
         (copy / "saved_model").symlink_to("../../saved_model")
     return copy
