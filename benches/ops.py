@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time single ops of every family, at about a million elements, beside TensorFlow.
 
-    ops.py TENON [FAMILY...] [--only PATTERN] [-- FLAGS FOR TENON]
+    ops.py TENON [FAMILY...] [--only PATTERN] [--rounds N] [-- FLAGS FOR TENON]
 
 The exit status is 1 if any takes over twice TensorFlow's time.
 """
@@ -22,6 +22,8 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# NumPy's threads would spin for a while after making a case, and take a core from its timing.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import tensorflow as tf
@@ -30,6 +32,9 @@ from op_cases import FAMILIES, Case
 LIMIT = 2.0
 #: Smaller inputs are constants of the graph, as shapes and axes are in real models.
 FED_BYTES = 256
+#: As long as `tenon bench` warms up, in which time the system spreads the threads over the cores.
+WARM_UP_MS = 100
+TIMED_MS = 50
 
 
 def call(case: Case, tensor: Any) -> Any:
@@ -44,16 +49,22 @@ def call(case: Case, tensor: Any) -> Any:
 def time_tensorflow(case: Case) -> tuple[float, int]:
     """The median in milliseconds, and how many runs it is of."""
     run = call(case, lambda x: tf.constant(x) if isinstance(x, np.ndarray) else x)
-    run()
-    times: list[float] = []
-    while len(times) < 3 or (sum(times) < 20 and len(times) < 25):
-        start = time.perf_counter()
-        run()
-        times.append(1000 * (time.perf_counter() - start))
+
+    def repeat(at_least: int, total_ms: float) -> list[float]:
+        times: list[float] = []
+        while len(times) < at_least or sum(times) < total_ms:
+            start = time.perf_counter()
+            run()
+            times.append(1000 * (time.perf_counter() - start))
+        return times
+
+    repeat(1, WARM_UP_MS)
+    times = repeat(3, TIMED_MS)
     return statistics.median(times), len(times)
 
 
-def time_tenon(case: Case, tenon: list[str], runs: int, folder: Path) -> float:
+def export(case: Case, folder: Path) -> list[str]:
+    """Writes a graph of the op and its inputs, and returns the arguments that run it."""
     flags: list[str] = []
 
     def feed(value: Any) -> Any:
@@ -67,13 +78,25 @@ def time_tenon(case: Case, tenon: list[str], runs: int, folder: Path) -> float:
     with tf.Graph().as_default() as graph:
         output = tf.nest.flatten(call(case, feed)())[0]
     (folder / "op.pb").write_bytes(graph.as_graph_def().SerializeToString())
-    flags += [f"--output={output.name}", f"--runs={runs}", "--optimizers=none", "--json"]
-    command = [tenon[0], "bench", str(folder / "op.pb"), *flags, *tenon[1:]]
+    return [str(folder / "op.pb"), *flags, f"--output={output.name}", "--optimizers=none"]
+
+
+def time_tenon(command: list[str], runs: int) -> float:
+    command = [*command, f"--runs={runs}", "--json"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
-        print(f"{case.name}: {result.stderr.strip()}", file=sys.stderr)
+        print(result.stderr.strip(), file=sys.stderr)
         return float("inf")
     return float(json.loads(result.stdout)["median_ms"])
+
+
+def race(case: Case, command: list[str], rounds: int) -> tuple[float, float]:
+    """The best medians of Tenon and TensorFlow. Whatever else runs can only add to a time."""
+    ours = theirs = float("inf")
+    for _ in range(rounds):
+        median, runs = time_tensorflow(case)
+        ours, theirs = min(ours, time_tenon(command, runs)), min(theirs, median)
+    return ours, theirs
 
 
 def main() -> int:
@@ -83,26 +106,28 @@ def main() -> int:
     parser.add_argument("tenon")
     parser.add_argument("families", nargs="*", default=list(FAMILIES))
     parser.add_argument("--only", default="*", help="patterns for names, separated by commas")
+    parser.add_argument("--rounds", type=int, default=3, help="how many turns each side takes")
     args = parser.parse_args(words[:cut])
 
-    slow = 0
+    slow, table = 0, ["| Family | Cases | Median | Worst | Worst case |", "|---|--:|--:|--:|---|"]
     with tempfile.TemporaryDirectory() as folder:
         for family in args.families:
-            ratios = []
+            ratios: list[tuple[float, str]] = []
             for case in FAMILIES[family]():
                 if not any(fnmatch.fnmatchcase(case.name, only) for only in args.only.split(",")):
                     continue
-                theirs, runs = time_tensorflow(case)
-                ours = time_tenon(case, [args.tenon, *words[cut + 1 :]], runs, Path(folder))
-                ratios.append(ours / theirs)
-                mark = "  SLOW" * (ratios[-1] > LIMIT)
-                print(f"{case.name:52}{ours:9.3f} ms {theirs:9.3f} ms {ratios[-1]:6.2f}{mark}")
+                command = [args.tenon, "bench", *export(case, Path(folder)), *words[cut + 1 :]]
+                ours, theirs = race(case, command, args.rounds)
+                ratios.append((ratio := ours / theirs, case.name))
+                slow += ratio > LIMIT
+                mark = "  SLOW" * (ratio > LIMIT)
+                print(
+                    f"{case.name:52}{ours:9.3f} ms {theirs:9.3f} ms {ratio:6.2f}{mark}", flush=True
+                )
             if ratios:
-                over = sum(ratio > LIMIT for ratio in ratios)
-                median, worst = statistics.median(ratios), max(ratios)
-                summary = f"median {median:.2f}, worst {worst:.2f}, {over} over {LIMIT}"
-                print(f"== {family}: {len(ratios)} cases, {summary}", flush=True)
-                slow += over
+                median, (worst, name) = statistics.median(r for r, _ in ratios), max(ratios)
+                table.append(f"| {family} | {len(ratios)} | {median:.2f} | {worst:.2f} | {name} |")
+    print("", *table, "", f"{slow} over {LIMIT}", sep="\n")
     return int(slow > 0)
 
 

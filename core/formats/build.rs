@@ -8,7 +8,15 @@ use prost::Message;
 use prost_types::DescriptorProto;
 use prost_types::field_descriptor_proto::Type;
 
-const ROOTS: [&str; 4] = ["saved_model.proto", "bundle.proto", "example.proto", "summary.proto"];
+const ROOTS: [&str; 7] = [
+    "saved_model.proto",
+    "bundle.proto",
+    "catalog.proto",
+    "cluster.proto",
+    "config.proto",
+    "example.proto",
+    "summary.proto",
+];
 
 /// Files whose messages Tenon never reads. They get no Rust types: a field that holds one stays
 /// encoded, which costs nothing to load and survives being written back.

@@ -40,11 +40,12 @@ LIMITS = re.compile(
             "[Cc]oncat.* with (only )?uninitialized tensors",
             "0 was not less than 0",
             "element_shape is not fully defined.*Op:TensorListPopBack",
+            "cannot be converted to a boolean",
             "zeros_like for unsupported dtype",
         ]
     )
 )
-GRAPH_ONLY = ("VariableV2", "TensorArray", "ParallelConcat")
+GRAPH_ONLY = ("VariableV2", "TensorArray", "ParallelConcat", "Queue", "BatchNormWithGlobal")
 MOST_ELEMENTS = 20_000
 
 
@@ -55,7 +56,11 @@ def flat(values: Any) -> list[Any]:
 
 
 def is_opaque(tensor: Any) -> bool:
-    return tensor.dtype in (tf.resource, tf.variant) or tensor.dtype != tensor.dtype.base_dtype
+    """Whether it is a handle, or of a type that NumPy lacks."""
+    dtype = tensor.dtype
+    if tf.is_symbolic_tensor(tensor) and tensor.op.type == "TensorArrayV2":
+        return True
+    return dtype in (tf.resource, tf.variant) or dtype != dtype.base_dtype or dtype.is_quantized
 
 
 @functools.cache
@@ -100,6 +105,9 @@ def run(steps: list[Step]) -> list[list[Any]]:
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default() as graph, tf.compat.v1.Session(config=config) as session:
+        # TensorFlow still runs a retired op in a graph that is old enough.
+        if retirements := {op_def_registry.get(s.op).deprecation.version for s in steps} - {0}:
+            tf.import_graph_def(graph_pb2.GraphDef(versions={"producer": min(retirements) - 1}))
         for step in steps:
             with graph.control_dependencies(graph.get_operations()[-1:]):
                 results.append(flat(apply(step, results)))

@@ -17,7 +17,7 @@ pub struct Attr {
     is_list: bool,
 }
 
-cross_unchanged!(Attr);
+cross_unchanged!(Attr, Attrs);
 
 /// A function as an attribute names it.
 #[repr(C)]

@@ -2,7 +2,10 @@
 
 use abi_stable::StableAbi;
 
-use crate::{Attr, DType, FileSystem, Object, Result, Tensor};
+use crate::{
+    Attr, Compiler, DType, FileSystem, Function, Kernel, KernelDef, Node, Object, Result, Tensor,
+    TensorInfo,
+};
 
 /// How much a log message matters.
 #[repr(u8)]
@@ -29,6 +32,27 @@ interface! {
 
         /// Every registered filesystem as one, which goes by each URI's scheme.
         fn files(&self) -> Result<Box<dyn FileSystem>>;
+
+        /// The names of the registered ops.
+        fn ops(&self) -> Result<Vec<String>>;
+
+        /// An op's definition, as a serialized `OpDef` of TensorFlow's.
+        fn op_def(&self, name: &str) -> Result<Vec<u8>>;
+
+        /// Which nodes each registered kernel is for.
+        fn kernels(&self) -> Result<Vec<KernelDef>>;
+
+        /// Runs an op's shape function. Only the node's op and attributes matter, and a graph's
+        /// symbols mean nothing here.
+        fn infer(&self, node: &Node, inputs: &[TensorInfo]) -> Result<Vec<TensorInfo>>;
+
+        /// Runs one op on the CPU, now, outside any session. It may touch any file.
+        fn evaluate(&self, node: &Node, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
+
+        /// Logs a warning, unless any plugin has given the same one before.
+        fn warn_once(&self, message: &str) -> () {
+            self.log(Level::Warning, message)
+        }
     }
 }
 
@@ -74,6 +98,32 @@ interface! {
 
         /// The files that this session's graphs may touch.
         fn files(&self) -> Box<dyn FileSystem>;
+
+        /// A function that a node's attribute names.
+        fn function(&self, name: &str) -> Result<Function> {
+            bail!(NotFound, "there is no function {name:?} here")
+        }
+
+        /// A kernel that runs a function on the CPU, node by node, on tensors in host memory.
+        fn prepare_function(&self, function: Function) -> Result<Box<dyn Kernel>> {
+            bail!(Unimplemented, "functions cannot run here")
+        }
+
+        /// The [`compiler`](crate::Device::compiler) of the kernel's device.
+        fn compiler(&self) -> Result<Option<Box<dyn Compiler>>> {
+            Ok(None)
+        }
+
+        /// Whether the user lets work go to the CPU when its device cannot do it.
+        fn may_fall_back(&self) -> bool {
+            true
+        }
+
+        /// Fails if `size` more bytes, which the kernel is about to allocate by itself, would pass
+        /// the user's limit on memory. Ask wherever an input's value or shape sets the size.
+        fn check_room(&self, size: usize) -> Result<()> {
+            Ok(())
+        }
     }
 }
 
@@ -108,6 +158,33 @@ impl<F: FnMut(&mut Tensor) -> Result<()>> Update for F {
 }
 
 impl dyn Context + '_ {
+    /// Zeros or empty strings, from [`allocate_host`](Context::allocate_host).
+    pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let mut tensor = self.allocate_host(dtype, shape)?;
+        if dtype.is_plain() {
+            self.parallel_chunks(tensor.bytes_mut()?, 256 << 10, |_, bytes| {
+                bytes.fill(0);
+                Ok(())
+            })?;
+        }
+        Ok(tensor)
+    }
+
+    /// An empty vector with room for `len` items, if [there is room](Context::check_room).
+    pub fn vec_for<T>(&self, len: usize) -> Result<Vec<T>> {
+        /// Asking about each of a million short strings would cost more than making them.
+        const TRIFLING: usize = 1 << 16;
+        let size = len.saturating_mul(size_of::<T>());
+        if size > TRIFLING {
+            self.check_room(size)?;
+        }
+        let mut items = Vec::new();
+        if items.try_reserve_exact(len).is_err() {
+            bail!(ResourceExhausted, "{len} elements are too large to allocate");
+        }
+        Ok(items)
+    }
+
     /// Runs `body(index, worker)` for each index below `count`; see [`Context::run_tasks`].
     #[inline]
     pub fn parallel_for(&self, count: usize, body: impl Fn(usize, usize) + Sync) -> Result<()> {

@@ -47,11 +47,39 @@ interface! {
         fn unpack(&self, handle: &Object, host: &dyn Dispatcher) -> Result<Vec<Object>> {
             bail!(Unimplemented, "the device cannot unpack values")
         }
+
+        /// The shape of a value that was wrapped before its rank was known. This may wait.
+        fn shape(&self, payload: &Object) -> Result<PartialShape> {
+            Ok(PartialShape::default())
+        }
+
+        /// As [`execute`](Self::execute), but it may return before the op has run. Such ops run in
+        /// order, before any that is executed later. A `chained` one fails if the one before does.
+        fn start(
+            &self,
+            node: &Node,
+            inputs: &[Object],
+            chained: bool,
+            host: &dyn Dispatcher,
+        ) -> Result<Started> {
+            Ok((self.execute(node, inputs, host)?, None))
+        }
+    }
+}
+
+/// An op's results, and the means to wait for it unless it has run already.
+pub type Started = (Vec<Object>, Option<Box<dyn Pending>>);
+
+interface! {
+    /// An op that a device has [started](CustomDevice::start).
+    pub trait Pending: Send + Sync {
+        /// Waits until it has run, or `host` is cancelled.
+        fn wait(&self, host: &dyn Dispatcher) -> Result<()>;
     }
 }
 
 interface! {
-    /// What a custom device can ask of its eager context, from any thread.
+    /// What a custom device or a server can ask of an eager context, from any thread.
     pub trait Dispatcher: Send + Sync {
         /// Runs an op on the node's device, copying inputs there as needed, and waits for it.
         fn execute(&self, node: &Node, inputs: &[Object]) -> Result<Vec<Object>>;
@@ -68,7 +96,7 @@ interface! {
         /// A value's type and shape.
         fn describe(&self, handle: &Object) -> Result<(DType, PartialShape)>;
 
-        /// A new value of this device, for which it keeps `payload`.
+        /// A new value of this device, for which it keeps `payload`. A server cannot make any.
         fn wrap(&self, payload: Object, dtype: DType, shape: PartialShape) -> Object;
 
         /// What was wrapped, if the value is this device's.
@@ -82,5 +110,20 @@ interface! {
 
         /// Makes this dispatcher's ops, running or yet to run, fail with `Cancelled`.
         fn cancel(&self) -> ();
+
+        /// Fails once this dispatcher is cancelled, or its time is up.
+        fn check_running(&self) -> Result<()>;
+
+        /// The types of the outputs of a node that has all of its attributes.
+        fn output_types(&self, node: &Node) -> Result<Vec<DType>>;
+
+        /// A host tensor to fill, which counts against the context's limit on memory.
+        fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Tensor>;
+
+        /// Adds a serialized `FunctionDef` of TensorFlow's to the context.
+        fn define(&self, function: &[u8]) -> Result<()>;
+
+        /// Removes a function that was defined.
+        fn undefine(&self, name: &str) -> Result<()>;
     }
 }

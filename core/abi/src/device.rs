@@ -1,6 +1,6 @@
 //! Devices: memory, copies and a queue.
 
-use crate::{Object, Result};
+use crate::{Compiler, Object, Result};
 
 /// The type of the device that runs whatever no other does.
 pub const CPU: &str = "CPU";
@@ -77,6 +77,11 @@ interface! {
         /// writes them, so that the device can fetch several results with one wait.
         fn prefetch(&self, from: &Object, size: usize) -> Result<()> {
             Ok(())
+        }
+
+        /// What compiles for it, if it runs whole subgraphs.
+        fn compiler(&self) -> Result<Option<Box<dyn Compiler>>> {
+            Ok(None)
         }
     }
 }

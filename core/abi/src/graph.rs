@@ -5,7 +5,9 @@ use std::ops::Index;
 use abi_stable::StableAbi;
 use abi_stable::std_types::{ROption, RVec};
 
-use crate::{Dim, DimOp, Effect, Function, Node, NodeId, Output, Result, Tensor, TensorInfo};
+use crate::{
+    Compiler, Dim, DimOp, Effect, Function, Node, NodeId, Output, Result, Tensor, TensorInfo,
+};
 
 /// An edge, seen from the node that it leaves.
 #[repr(C)]
@@ -81,6 +83,19 @@ interface! {
 
         /// Adds a function, and returns the name that it got, which starts with `hint`.
         fn define(&mut self, hint: &str, function: Function) -> Result<String>;
+
+        /// Replaces a node by its op's expansion into other ops, if it has one.
+        fn expand(&mut self, id: NodeId) -> Result<bool>;
+
+        /// The devices that compile, by names such as `/device:XLA:0`. This opens every device.
+        fn compilers(&self) -> Vec<(String, Box<dyn Compiler>)>;
+
+        /// Tells why a node is on its device, or why that device will not run it, for `--explain`
+        /// and for the message that refuses it.
+        fn explain(&mut self, id: NodeId, reason: &str) -> ();
+
+        /// As [`effect`](Self::effect), for an op that need not be in the graph.
+        fn effect_of(&self, op: &str) -> Effect;
     }
 }
 

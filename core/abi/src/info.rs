@@ -13,7 +13,7 @@ use crate::{DType, Shape, Tensor};
 #[derive(StableAbi, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Dim(i64);
 
-cross_unchanged!(Dim, DimOp, PartialShape);
+cross_unchanged!(Dim, DimOp, PartialShape, TensorInfo);
 
 impl Dim {
     /// Not known, and not known to equal anything. The host gives each of these that a shape
@@ -117,6 +117,19 @@ impl PartialShape {
         self.dims()?.iter().map(|dim| dim.size()).collect()
     }
 
+    /// The shape with its symbols unknown, as it must be outside their graph.
+    pub fn without_symbols(&self) -> Self {
+        let number = |dim: &Dim| dim.value().map_or(Dim::UNKNOWN, Dim::from);
+        self.dims().map(|dims| dims.iter().map(number).collect()).unwrap_or_default()
+    }
+
+    /// What this shape and another agree on.
+    pub fn common(&self, other: &Self) -> Self {
+        let both = self.dims().zip(other.dims()).filter(|(a, b)| a.len() == b.len());
+        let agreed = |(&a, &b): (&Dim, &Dim)| if a == b { a } else { Dim::UNKNOWN };
+        both.map(|(a, b)| a.iter().zip(b).map(agreed).collect()).unwrap_or_default()
+    }
+
     /// Whether a tensor of this shape contradicts nothing that is known.
     pub fn admits(&self, shape: &[usize]) -> bool {
         self.dims().is_none_or(|dims| {
@@ -189,6 +202,12 @@ impl TensorInfo {
     /// followed through `Shape`, slicing and arithmetic into a `Reshape`.
     pub fn values(&self) -> Option<&[Dim]> {
         self.values.as_ref().into_option().map(|values| &values[..])
+    }
+
+    /// Whether it is known to have at most [`MAX_VALUES`](Self::MAX_VALUES) elements.
+    pub fn is_small(&self) -> bool {
+        let count = self.shape.known().and_then(|shape| Shape::count(&shape).ok());
+        count.is_some_and(|count| count <= Self::MAX_VALUES)
     }
 
     /// Sets the [`values`](Self::values), unless there are too many.

@@ -1,9 +1,11 @@
 //! Nodes, the edges between them, and functions.
 
+use std::collections::BTreeSet;
+
 use abi_stable::StableAbi;
 use abi_stable::std_types::{RString, RVec};
 
-use crate::{Attr, Attrs, FromAttr, Result, Tensor};
+use crate::{Attr, Attrs, FromAttr, FunctionRef, Result, Tensor, Values};
 
 /// A node's place in its graph or function. A graph never reuses one.
 #[repr(transparent)]
@@ -87,9 +89,22 @@ impl Node {
         &self.controls
     }
 
+    /// The nodes that it waits for: each input's, and then the control inputs. They may repeat.
+    pub fn producers(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.inputs.iter().map(|input| input.node).chain(self.controls.iter().copied())
+    }
+
     /// An attribute's value, as in `node.attr::<bool>("transpose_a")?`.
     pub fn attr<T: FromAttr>(&self, name: &str) -> Result<T> {
         self.attrs.get(name)
+    }
+
+    /// The functions that its attributes name.
+    pub fn functions(&self) -> impl Iterator<Item = &FunctionRef> {
+        self.attrs.iter().flat_map(|(_, attr)| match attr.values() {
+            Values::Function(functions) => functions,
+            _ => &[],
+        })
     }
 
     /// The node, renamed.
@@ -142,6 +157,27 @@ impl Function {
     /// The nodes. Each comes after its inputs, the back edges of `Merge` loops aside.
     pub fn nodes(&self) -> &[Node] {
         &self.0
+    }
+
+    /// The positions of the variables that it passes on unchanged, as a loop's body.
+    pub fn invariants(&self) -> BTreeSet<usize> {
+        let origin = |mut value: Output| {
+            for _ in self.nodes() {
+                let source = self.nodes().get(value.node.index())?;
+                match source.op() {
+                    "Identity" => value = *source.inputs().first()?,
+                    "_Arg" => return source.attr::<usize>("index").ok(),
+                    _ => break,
+                }
+            }
+            None
+        };
+        let results = self.nodes().iter().filter(|node| node.op() == "_Retval");
+        results
+            .filter_map(|result| {
+                origin(*result.inputs().first()?).filter(|&arg| result.attr("index") == Ok(arg))
+            })
+            .collect()
     }
 
     /// Adds a node.

@@ -89,6 +89,11 @@ impl Object {
         value.ok_or_else(|| self.mismatch(type_name::<T>()))
     }
 
+    /// What an object shares with its clones, and with no other.
+    pub(crate) fn identity(&self) -> Option<usize> {
+        self.0.as_ref().into_option().map(|boxed| std::ptr::from_ref::<Boxed>(boxed).addr())
+    }
+
     fn type_name(&self) -> &'static str {
         self.0.as_ref().map_or("nothing", |boxed| boxed.type_name.as_str())
     }

@@ -27,7 +27,10 @@ impl<F: Fn(&mut dyn Graph) -> Result<()> + Send + Sync> Optimizer for F {
 pub enum Stage {
     /// Before nodes have devices. These passes run again, a few times, while the graph changes.
     BeforePlacement,
-    /// Once, after every node has its device. Fusion belongs here.
+    /// Once, as soon as every node has its device, to hand nodes to devices that compile. These
+    /// passes are no optimizations, so `--optimizers none` leaves them as they are.
+    Clustering,
+    /// Once, last. Fusion belongs here.
     AfterPlacement,
 }
 
@@ -84,6 +87,11 @@ impl PassDef {
     /// Runs it after placement.
     pub fn after_placement(self) -> Self {
         Self { stage: Stage::AfterPlacement, ..self }
+    }
+
+    /// Runs it in [`Stage::Clustering`].
+    pub fn clustering(self) -> Self {
+        Self { stage: Stage::Clustering, ..self }
     }
 
     /// Runs it after placement, and only when this type of device is in use.

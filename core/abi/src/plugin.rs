@@ -1,9 +1,11 @@
 //! How a plugin says what it brings.
 
+use std::path::Path;
+
 use crate::kernel::Factory;
 use crate::{
-    Attr, Call, CustomPlatform, FileSystem, Host, KernelDef, KernelFactory, Op, OpDef, OpRules,
-    Optimizer, PassDef, Platform, Prepare, Result, Toggle,
+    Attr, Call, Connector, CustomPlatform, FileSystem, Host, KernelDef, KernelFactory, Op, OpDef,
+    OpRules, Optimizer, PassDef, Platform, Prepare, Result, Service, Toggle,
 };
 
 interface! {
@@ -19,6 +21,9 @@ interface! {
         fn filesystem(&mut self, schemes: Vec<&str>, filesystem: Box<dyn FileSystem>) -> ();
         fn setting(&mut self, key: &str, summary: &str, default: Attr) -> ();
         fn custom_devices(&mut self, device_type: &str, platform: Box<dyn CustomPlatform>) -> ();
+        fn adapter(&mut self, symbols: Vec<&str>, adapter: Box<dyn Adapter>) -> ();
+        fn service(&mut self, name: &str, service: Box<dyn Service>) -> ();
+        fn connector(&mut self, protocol: &str, connector: Box<dyn Connector>) -> ();
     }
 }
 
@@ -82,6 +87,16 @@ impl<'a> Registrar<'a> {
         self.0.custom_devices(device_type, Box::new(platform));
     }
 
+    /// Adds a way to reach the tasks of a cluster, under the name of its protocol, such as `grpc`.
+    pub fn connector(&mut self, protocol: &str, connector: impl Connector + 'static) {
+        self.0.connector(protocol, Box::new(connector));
+    }
+
+    /// Adds a service, which users start by its name.
+    pub fn service(&mut self, name: &str, service: impl Service + 'static) {
+        self.0.service(name, Box::new(service));
+    }
+
     /// Adds a graph pass.
     pub fn optimizer(&mut self, def: PassDef, optimizer: impl Optimizer + 'static) {
         self.0.optimizer(def, Box::new(optimizer));
@@ -98,10 +113,35 @@ impl<'a> Registrar<'a> {
         self.0.filesystem(schemes.to_vec(), Box::new(filesystem));
     }
 
+    /// Adds an adapter for libraries that export, or failing that import, any of `symbols`. It
+    /// gets the absolute path of one that has not been opened, and what it registers becomes a
+    /// plugin named after the file.
+    pub fn adapter(
+        &mut self,
+        symbols: &[&str],
+        adapt: impl Fn(&Path, &mut Registrar) -> Result<()> + Send + Sync + 'static,
+    ) {
+        self.0.adapter(symbols.to_vec(), Box::new(adapt));
+    }
+
     /// Declares the setting `PLUGIN.KEY`, which has the type of its default: an integer, a float,
     /// a bool or a string. [`Host::setting`] reads it.
     pub fn setting(&mut self, key: &str, summary: &str, default: impl Into<Attr>) {
         self.0.setting(key, summary, default.into());
+    }
+}
+
+interface! {
+    /// An adapter as the host calls it. [`Registrar::adapter`] makes one from a closure.
+    pub trait Adapter: Send + Sync {
+        /// Opens the library at an absolute path, and registers what it brings.
+        fn adapt(&self, path: &str, registry: &mut dyn Registry) -> Result<()>;
+    }
+}
+
+impl<F: Fn(&Path, &mut Registrar) -> Result<()> + Send + Sync> Adapter for F {
+    fn adapt(&self, path: &str, registry: &mut dyn Registry) -> Result<()> {
+        self(Path::new(path), &mut Registrar::new(registry))
     }
 }
 

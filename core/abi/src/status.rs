@@ -33,6 +33,20 @@ pub enum Code {
     Unauthenticated,
 }
 
+impl Code {
+    /// The code that has this number, or `Unknown`.
+    pub fn from_number(number: i32) -> Self {
+        use Code::*;
+        #[rustfmt::skip]
+        const CODES: [Code; 17] = [
+            Ok, Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists,
+            PermissionDenied, ResourceExhausted, FailedPrecondition, Aborted, OutOfRange,
+            Unimplemented, Internal, Unavailable, DataLoss, Unauthenticated,
+        ];
+        CODES.into_iter().find(|&code| code as i32 == number).unwrap_or(Unknown)
+    }
+}
+
 /// A failure: a code for programs, and for people one line that names the cause and the way out.
 #[repr(C)]
 #[derive(StableAbi, Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -7,6 +7,9 @@ use abi_stable::StableAbi;
 use crate::buffer::Content;
 use crate::{Buffer, Bytes, DType, Element, Object, Result, Shape};
 
+/// The most bytes in one tensor.
+const MAX_SIZE: u64 = 256 << 30;
+
 /// A dense, row-major array: a type, a shape and a view of a [`Buffer`].
 ///
 /// Cloning shares the elements, and writing to shared elements copies them first. The default is
@@ -31,7 +34,8 @@ impl Tensor {
             bail!(Unimplemented, "Tenon cannot hold tensors of {dtype}");
         };
         let refusal = || status!(ResourceExhausted, "{dtype}{shape:?} is too large to allocate");
-        Shape::count(shape)?.checked_mul(size).ok_or_else(refusal)
+        let size = Shape::count(shape)?.checked_mul(size);
+        size.filter(|&size| size as u64 <= MAX_SIZE).ok_or_else(refusal)
     }
 
     /// Zeros, empty strings or empty objects.
@@ -41,7 +45,7 @@ impl Tensor {
             if elements.try_reserve_exact(len).is_err() {
                 bail!(ResourceExhausted, "{len} elements are too large to allocate");
             }
-            elements.resize(len, T::default());
+            elements.resize_with(len, T::default);
             Ok(Buffer::from_elements(elements))
         }
         let size = Self::size_of(dtype, shape)?;
@@ -294,6 +298,9 @@ impl PartialEq for Tensor {
         }
         if let (Some(ours), Some(theirs)) = (self.device_memory(), other.device_memory()) {
             return std::ptr::eq(ours, theirs);
+        }
+        if let (Ok(ours), Ok(theirs)) = (self.as_slice::<Object>(), other.as_slice()) {
+            return ours.iter().map(Object::identity).eq(theirs.iter().map(Object::identity));
         }
         self.data() == other.data()
             || matches!((self.bytes(), other.bytes()), (Ok(a), Ok(b)) if a == b)

@@ -131,13 +131,8 @@ impl Check {
         let all = runtime.kernels();
         let given = |op: &str| Vec::from_iter(cases.iter().filter(|x| x.node.op() == op).cloned());
         for op in runtime.ops().into_iter().filter(|op| is_ours(&op.plugin)) {
-            ops::check(
-                &runtime,
-                &Rig::new(&runtime, op.clone(), &all),
-                self.seed,
-                &given(&op.name),
-                report,
-            );
+            let rig = Rig::new(&runtime, op.clone(), &all);
+            ops::check(&rig, self.seed, &given(&op.name), report);
         }
         for kernel in all.iter().filter(|kernel| is_ours(&kernel.plugin)) {
             let name = &kernel.def.op;

@@ -3,7 +3,6 @@
 use tenon_abi::{
     Bytes, DType, Dim, Function, FunctionRef, Node, NodeId, Output, PartialShape, Result, Tensor,
 };
-
 use tenon_runtime::Session;
 
 use crate::cases::Dice;

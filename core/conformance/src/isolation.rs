@@ -4,57 +4,22 @@
 //! before and after each check. If it dies between the two, another child takes up the next check.
 
 use std::cell::Cell;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, io, thread};
 
+use crate::journal::{Journal, MARK, tell};
 use crate::{Finding, Outcome, Report};
 
 /// In a child: which of its thread's suites to run, and how many checks are done already.
 const VARIABLE: &str = "TENON_CONFORMANCE_CHILD";
-/// Starts the child's lines, which tells them from whatever a plugin prints.
-const MARK: &str = "tenon-conformance\t";
 /// A plugin that keeps crashing has shown enough.
 const MAX_CRASHES: usize = 10;
 
 thread_local! {
     static SUITES_STARTED: Cell<usize> = const { Cell::new(0) };
-}
-
-/// The child's side.
-pub struct Journal {
-    to_skip: usize,
-}
-
-impl Journal {
-    /// Announces a check, unless an earlier child has been through it.
-    pub fn begin(&mut self, subject: &str, check: &str) -> bool {
-        let is_new = self.to_skip == 0;
-        self.to_skip = self.to_skip.saturating_sub(1);
-        if is_new {
-            tell(&["begin", subject, check]);
-        }
-        is_new
-    }
-
-    pub fn end(&self, outcome: &Outcome) {
-        match outcome {
-            Outcome::Passed => tell(&["passed"]),
-            Outcome::NotSupported(why) => tell(&["not supported", why]),
-            Outcome::Failed(why) => tell(&["failed", why]),
-        }
-    }
-}
-
-fn tell(fields: &[&str]) {
-    let fields: Vec<String> = fields.iter().map(|x| x.replace(char::is_control, " ")).collect();
-    let line = format!("\n{MARK}{}\n", fields.join("\t"));
-    if io::stdout().write_all(line.as_bytes()).is_err() {
-        // The parent is gone.
-        std::process::exit(1);
-    }
 }
 
 /// Returns the suite's report; in the child, it ends the process instead.

@@ -4,29 +4,8 @@ use std::fmt;
 
 use tenon_abi::{Code, Result};
 
-use crate::isolation::Journal;
-
-/// How one check ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// The plugin did what the contract asks.
-    Passed,
-    /// Nothing was shown either way, for this reason.
-    NotSupported(String),
-    /// The plugin broke the contract in this way.
-    Failed(String),
-}
-
-/// One check and its outcome.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    /// What was checked, such as `filesystem ram`.
-    pub subject: String,
-    /// What it should do, such as `stat of an absent path is NotFound`.
-    pub check: String,
-    /// What it did.
-    pub outcome: Outcome,
-}
+use crate::finding::{Finding, Outcome};
+use crate::journal::Journal;
 
 /// The findings of a suite, in order.
 #[derive(Default)]
@@ -50,7 +29,7 @@ impl Report {
     /// Runs one check. `Ok` passes, [`Code::Unimplemented`] is "not supported", and any other
     /// error fails. No check may rely on an earlier one: after a crash, a new process goes on
     /// with the next.
-    pub fn check(&mut self, subject: &str, check: &str, body: impl FnOnce() -> Result<()>) {
+    pub(crate) fn check(&mut self, subject: &str, check: &str, body: impl FnOnce() -> Result<()>) {
         if !subject.to_lowercase().contains(&self.only)
             || self.journal.as_mut().is_some_and(|journal| !journal.begin(subject, check))
         {
@@ -103,17 +82,6 @@ impl Report {
 
     fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> usize {
         self.findings.iter().filter(|finding| wanted(&finding.outcome)).count()
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, check, outcome } = self;
-        match outcome {
-            Outcome::Passed => write!(f, "passed         {subject}: {check}"),
-            Outcome::NotSupported(why) => write!(f, "not supported  {subject}: {check}: {why}"),
-            Outcome::Failed(why) => write!(f, "FAILED         {subject}: {check}: {why}"),
-        }
     }
 }
 

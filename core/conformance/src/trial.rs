@@ -4,13 +4,14 @@ use std::sync::{Arc, Mutex};
 
 use tenon_abi::{
     ANY_DEVICE, CPU, Code, Context, Device, Edit, Node, NodeId, Object, Output, Patch, Result,
-    Status, Tensor, TensorInfo, bail, ensure, status,
+    Status, Tensor, bail, ensure, status,
 };
 use tenon_runtime::{KernelEntry, OpSchema, Runtime};
 
 use crate::bench::{Bench, Variable};
 use crate::cases::Case;
-use crate::symbols::{Knowledge, Table, unknown_outputs};
+use crate::knowledge::{Knowledge, infer, unknown_outputs};
+use crate::ledger::Ledger;
 
 /// How a kernel answered without breaking the contract.
 pub enum Answer {
@@ -103,10 +104,10 @@ impl<'a> Rig<'a> {
         bench: &Bench,
         device: &dyn Device,
     ) -> Result<Answer> {
-        let (table, node) = (Table::default(), &case.node);
-        let infos = table.inputs(case, trial.knowledge);
+        let (ledger, node) = (Ledger::default(), &case.node);
+        let infos = trial.knowledge.inputs(case, &ledger);
         let inferred =
-            table.infer(&self.op, case, &infos).unwrap_or_else(|_| unknown_outputs(case));
+            infer(&self.op, case, &infos, &ledger).unwrap_or_else(|_| unknown_outputs(case));
         let (infos, mut needed) = (Vec::from_iter(&infos), vec![true; infos.len()]);
         let prepared = match kernel.factory.prepare(node, &infos, &inferred, &mut needed, bench) {
             Ok(prepared) => prepared,
@@ -179,7 +180,7 @@ impl<'a> Rig<'a> {
         let mut values: Vec<Vec<Tensor>> = case.inputs.iter().map(|x| vec![x.clone()]).collect();
         let count = values.len() as u32;
         let node = case.node.clone().with_inputs((0..count).map(|id| NodeId(id).output(0)));
-        let infos: Vec<TensorInfo> = Table::default().inputs(case, Knowledge::Shapes);
+        let infos = Knowledge::Shapes.inputs(case, &Ledger::default());
         let mut patch = Patch::starting_at(NodeId(count));
         let outputs = self.op.rules.expand(&node, &Vec::from_iter(&infos), &mut patch)?;
         let read = |values: &[Vec<Tensor>], edges: &[Output]| -> Result<Vec<Tensor>> {

@@ -4,27 +4,13 @@ use bytes::Bytes;
 use prost::Message;
 use tenon_abi::{Result, status};
 
-use crate::{checkpoint, proto};
+use crate::{checkpoint, proto, refuse_placeholder};
 
 const EXPORT_KERAS: &str = "load it with `keras.models.load_model` and write a SavedModel with \
                             `model.export(\"folder\")`";
 const USE_ORIGINAL: &str = "give the SavedModel or frozen graph that it was converted from";
 const EXPORT_WEIGHTS: &str =
     "load it into its TensorFlow model and write a SavedModel with `tf.saved_model.save`";
-
-/// Fails if `bytes` is empty or a Git LFS pointer: what a download leaves in place of a file.
-pub fn refuse_placeholder(bytes: &[u8]) -> Result<()> {
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(status!(
-            FailedPrecondition,
-            "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`",
-        ));
-    }
-    if bytes.is_empty() {
-        return Err(status!(DataLoss, "the file is empty; copy or download it again"));
-    }
-    Ok(())
-}
 
 /// Fails if `bytes` is in a format that we know not to be a TensorFlow model.
 pub(crate) fn refuse(bytes: &Bytes) -> Result<()> {

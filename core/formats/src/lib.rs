@@ -21,6 +21,8 @@ pub mod values;
 mod encoding;
 mod foreign;
 mod locate;
+mod placeholder;
 
-pub use foreign::refuse_placeholder;
 pub use locate::{Located, locate};
+#[doc(hidden)]
+pub use placeholder::refuse_placeholder;

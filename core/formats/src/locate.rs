@@ -11,10 +11,12 @@ const TEXT: &str = "saved_model.pbtxt";
 
 /// A model, read but not yet loaded.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Located {
     /// A SavedModel.
+    #[non_exhaustive]
     SavedModel {
-        /// The folder that holds its `variables` and `assets`, with no slash at the end.
+        /// The folder that holds its `variables` and `assets`.
         folder: String,
         /// Its graphs: at least one.
         meta_graphs: Vec<MetaGraph>,
@@ -114,7 +116,10 @@ fn parse(uri: &str, file: Buffer) -> Result<Located> {
 
 /// The folder and the name.
 fn split(uri: &str) -> (&str, &str) {
-    uri.rsplit_once('/').unwrap_or((".", uri))
+    match uri.rsplit_once('/') {
+        Some(("", name)) => ("/", name),
+        parts => parts.unwrap_or((".", uri)),
+    }
 }
 
 fn not_a_model(uri: &str, entries: &[Entry]) -> Status {

@@ -2,7 +2,7 @@
 
 use tenon_abi::{Buffer, Bytes, DType, Result, Shape, Tensor, bail, bf16, ensure, status};
 
-use crate::foreign;
+use crate::refuse_placeholder;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy pads the header so that the data starts at a multiple of this.
@@ -76,7 +76,7 @@ pub fn read(file: Buffer) -> Result<Tensor> {
 
 /// The header and the data.
 fn split(file: &[u8]) -> Result<(&[u8], &[u8])> {
-    foreign::refuse_placeholder(file)?;
+    refuse_placeholder(file)?;
     let Some(rest) = file.strip_prefix(MAGIC) else {
         bail!(InvalidArgument, "this is not a .npy file; write the array with `numpy.save`");
     };

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use tenon_abi::{Buffer, Result, Status, Tensor, status};
 use zip::ZipArchive;
 
-use crate::{foreign, npy};
+use crate::{npy, refuse_placeholder};
 
 /// Whether `bytes` starts as a `.npz` file, or any zip archive, does.
 pub fn is_npz(bytes: &[u8]) -> bool {
@@ -14,7 +14,7 @@ pub fn is_npz(bytes: &[u8]) -> bool {
 
 /// Reads every array with its name, in the file's order.
 pub fn read(file: Buffer) -> Result<Vec<(String, Tensor)>> {
-    foreign::refuse_placeholder(file.bytes())?;
+    refuse_placeholder(file.bytes())?;
     let mut archive = ZipArchive::new(Cursor::new(file.bytes())).map_err(unreadable)?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {

@@ -7,7 +7,7 @@ use prost::Message;
 use tenon_abi::{DType, Dim, PartialShape, Result, Tensor, status};
 
 use crate::convert::{dtype_from_proto, shape_from_proto, tensor_from_proto};
-use crate::graph::{GraphFile, LazyGraph};
+use crate::graph::{GraphFile, LazyGraph, corrupt};
 use crate::proto::collection_def::Kind;
 use crate::proto::tensor_info::Encoding;
 use crate::proto::type_spec_proto::TypeSpecClass;
@@ -20,6 +20,7 @@ const ASSET_COLLECTION: &str = "saved_model_assets";
 
 /// One of a SavedModel's graphs, with what it takes to load and call it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct MetaGraph {
     /// What tells it from the model's other graphs, such as `serve`.
     pub tags: Vec<String>,
@@ -33,13 +34,16 @@ pub struct MetaGraph {
     pub init_op: Option<String>,
     /// The files that restoring and initialising read.
     pub assets: Vec<Asset>,
+    /// The whole `MetaGraphDef`, in binary.
+    pub encoded: Bytes,
 }
 
 /// Named inputs and outputs.
 ///
 /// A sparse tensor `x` is the three entries `x/indices`, `x/values` and `x/dense_shape`; a ragged
 /// one is `x/values`, then `x/row_splits_0` and on from the outermost.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Signature {
     /// TensorFlow Serving's name for the kind of call, such as `tensorflow/serving/predict`.
     pub method: String,
@@ -53,6 +57,7 @@ pub struct Signature {
 
 /// An input or output of a signature.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct TensorSpec {
     /// Its name in the graph, as `node:0`.
     pub tensor: String,
@@ -62,8 +67,16 @@ pub struct TensorSpec {
     pub shape: PartialShape,
 }
 
+impl TensorSpec {
+    /// Describes the tensor that the graph calls `tensor`.
+    pub fn new(tensor: impl Into<String>, dtype: DType, shape: PartialShape) -> Self {
+        Self { tensor: tensor.into(), dtype, shape }
+    }
+}
+
 /// The nodes that restore variables from a checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Saver {
     /// The tensor to feed the checkpoint's prefix to.
     pub filename_tensor: String,
@@ -73,6 +86,7 @@ pub struct Saver {
 
 /// A file in the model's `assets` folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Asset {
     /// The tensor to feed the file's path to.
     pub tensor: String,
@@ -81,12 +95,19 @@ pub struct Asset {
 }
 
 /// Reads a SavedModel, binary or text. It has at least one graph.
-pub fn parse(bytes: Bytes) -> Result<Vec<MetaGraph>> {
+pub(crate) fn parse(bytes: Bytes) -> Result<Vec<MetaGraph>> {
     let is_sound = |model: &LazyModel| {
-        !model.meta_graphs.is_empty() && model.meta_graphs.iter().all(|meta| meta.graph.is_some())
+        let has_graph = |meta: &Bytes| {
+            MetaGraphHead::decode(meta.clone()).is_ok_and(|head| head.graph.is_some())
+        };
+        !model.meta_graphs.is_empty() && model.meta_graphs.iter().all(has_graph)
     };
     let model = encoding::decode("SavedModel", &bytes, is_sound)?;
-    model.meta_graphs.into_iter().map(LazyMetaGraph::into_meta_graph).collect()
+    let read = |encoded: Bytes| {
+        let meta = LazyMetaGraph::decode(encoded.clone());
+        meta.map_err(|error| corrupt("the SavedModel", &error))?.into_meta_graph(encoded)
+    };
+    model.meta_graphs.into_iter().map(read).collect()
 }
 
 /// Whether `bytes` starts as a SavedModel does, and as a GraphDef cannot.
@@ -98,8 +119,14 @@ pub(crate) fn is_saved_model(bytes: &[u8]) -> bool {
 /// `proto::SavedModel` without the parts that loading has no use for.
 #[derive(Message)]
 struct LazyModel {
-    #[prost(message, repeated, tag = 2)]
-    meta_graphs: Vec<LazyMetaGraph>,
+    #[prost(bytes = "bytes", repeated, tag = 2)]
+    meta_graphs: Vec<Bytes>,
+}
+
+#[derive(Message)]
+struct MetaGraphHead {
+    #[prost(bytes = "bytes", optional, tag = 2)]
+    graph: Option<Bytes>,
 }
 
 #[derive(Message)]
@@ -125,7 +152,7 @@ struct LazyInfo {
 }
 
 impl LazyMetaGraph {
-    fn into_meta_graph(self) -> Result<MetaGraph> {
+    fn into_meta_graph(self, encoded: Bytes) -> Result<MetaGraph> {
         let (init_op, assets) = (self.init_op(), self.assets()?);
         let mut signatures = BTreeMap::new();
         for (name, def) in self.signatures {
@@ -140,7 +167,7 @@ impl LazyMetaGraph {
             restore_op: def.restore_op_name,
         });
         let graph = self.graph.unwrap_or_default().index()?;
-        Ok(MetaGraph { tags: self.info.tags, graph, signatures, saver, init_op, assets })
+        Ok(MetaGraph { tags: self.info.tags, graph, signatures, saver, init_op, assets, encoded })
     }
 
     fn collection(&self, name: &str) -> Option<&Kind> {

@@ -67,8 +67,7 @@ impl Dependencies {
         }
         for &id in &order {
             let (node, mut facts) = (&graph[id], all[id.index()]);
-            let inputs = node.inputs().iter().map(|input| &input.node);
-            for source in inputs.chain(node.controls()).map(|source| all[source.index()]) {
+            for source in node.producers().map(|source| all[source.index()]) {
                 facts.depth = facts.depth.max(source.depth);
                 facts.conditional |= source.conditional;
                 facts.after_loose_effect |= source.after_loose_effect;

@@ -16,11 +16,15 @@
 //! This is a plain library: a plugin that uses it still meets the host only through `tenon-abi`.
 #![forbid(unsafe_code)]
 
+mod compilation;
 mod dependencies;
 mod pattern;
 mod rewrite;
 mod site;
 
+// Shared by Tenon's own passes, and not promised to others.
+#[doc(hidden)]
+pub use compilation::{must_compile, say_uncompiled};
 pub use dependencies::{Dependencies, is_control_flow};
 pub use pattern::{Captures, Pattern};
 pub use rewrite::rewrite;

@@ -1,7 +1,8 @@
-//! Stopping work from another thread.
+//! Stopping work from another thread, or when its time is up.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use tenon_abi::{Result, bail};
 
@@ -13,6 +14,8 @@ pub struct Cancellation(Arc<Flag>);
 struct Flag {
     raised: AtomicBool,
     parent: Option<Cancellation>,
+    /// When it was made, and how long it lasts.
+    timeout: Option<(Instant, Duration)>,
 }
 
 impl Cancellation {
@@ -21,21 +24,31 @@ impl Cancellation {
         self.0.raised.store(true, Ordering::Relaxed);
     }
 
-    /// Whether it has been cancelled.
+    /// Whether it has been cancelled, or its time is up.
     pub fn is_cancelled(&self) -> bool {
-        self.0.raised.load(Ordering::Relaxed)
-            || self.0.parent.as_ref().is_some_and(Self::is_cancelled)
+        self.check().is_err()
     }
 
     /// One that can be cancelled alone, and is when this one is.
     pub fn child(&self) -> Self {
-        Self(Arc::new(Flag { raised: AtomicBool::new(false), parent: Some(self.clone()) }))
+        Self(Arc::new(Flag { parent: Some(self.clone()), ..Flag::default() }))
+    }
+
+    /// A [`child`](Self::child) that also stops runs, with `DeadlineExceeded`, after `timeout`.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        let timeout = Some((Instant::now(), timeout));
+        Self(Arc::new(Flag { parent: Some(self.clone()), timeout, ..Flag::default() }))
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.is_cancelled() {
+        if self.0.raised.load(Ordering::Relaxed) {
             bail!(Cancelled, "the run was cancelled");
         }
-        Ok(())
+        if let Some((start, timeout)) = self.0.timeout
+            && start.elapsed() >= timeout
+        {
+            bail!(DeadlineExceeded, "the run passed its timeout of {timeout:?}");
+        }
+        self.0.parent.as_ref().map_or(Ok(()), Self::check)
     }
 }

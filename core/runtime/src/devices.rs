@@ -5,22 +5,33 @@ use std::str::FromStr;
 
 use tenon_abi::{Buffer, CPU, Code, DType, Device, Object, Result, Status, Tensor, status};
 
-/// A device's type and number. It reads as `gpu`, `gpu:0` or TensorFlow's `/device:GPU:0`, where a
-/// job, replica and task may come first and are passed over.
+use crate::TaskName;
+
+/// A device's type and number, and its task if it has one. It reads as `gpu`, `gpu:0`, TensorFlow's
+/// `/device:GPU:0`, `/job:worker/task:1/device:GPU:0`, or for a task's CPU `/job:worker/task:1`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct DeviceName {
     /// The type, in capitals.
     pub device_type: String,
     /// Which device of that type.
     pub index: usize,
+    /// The task that it belongs to. There is none for `/job:localhost/task:0`, which is this one.
+    pub task: Option<TaskName>,
 }
 
 impl DeviceName {
-    /// The first CPU.
-    pub fn cpu() -> Self {
-        Self { device_type: CPU.to_owned(), index: 0 }
+    /// A device of this process.
+    pub fn new(device_type: &str, index: usize) -> Self {
+        Self { device_type: device_type.to_owned(), index, task: None }
     }
 
+    /// The first CPU.
+    pub fn cpu() -> Self {
+        Self::new(CPU, 0)
+    }
+
+    /// Passes over any job, replica and task, which in a model tell where it was trained.
     /// `None` if `text` is valid but names no type, as `/job:worker` and the empty string do.
     pub(crate) fn parse(text: &str) -> Result<Option<Self>> {
         let invalid = || status!(InvalidArgument, "{text:?} is no device: write it as in gpu:0");
@@ -34,7 +45,7 @@ impl DeviceName {
         let device_type = device_type.to_ascii_uppercase();
         match (device_type.as_str(), parts.next()) {
             ("*", None) => Ok(None),
-            (name, None) if is_device_type(name) => Ok(Some(Self { device_type, index })),
+            (name, None) if is_device_type(name) => Ok(Some(Self::new(name, index))),
             _ => Err(invalid()),
         }
     }
@@ -48,12 +59,16 @@ pub fn is_device_type(name: &str) -> bool {
 impl FromStr for DeviceName {
     type Err = Status;
     fn from_str(text: &str) -> Result<Self> {
-        Self::parse(text)?.ok_or_else(|| status!(InvalidArgument, "{text:?} names no device type"))
+        let task = TaskName::within(text)?.filter(|task| *task != TaskName::local());
+        let device = Self::parse(text)?.or_else(|| task.as_ref().map(|_| Self::cpu()));
+        let untyped = || status!(InvalidArgument, "{text:?} names no device type");
+        Ok(Self { task, ..device.ok_or_else(untyped)? })
     }
 }
 
 impl fmt::Display for DeviceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.task.iter().try_for_each(|task| task.fmt(f))?;
         write!(f, "/device:{}:{}", self.device_type, self.index)
     }
 }
@@ -63,12 +78,14 @@ pub struct OpenDevice {
     pub device: Box<dyn Device>,
     pub state: Object,
     pub uses_host_memory: bool,
+    pub compiles: bool,
 }
 
 impl OpenDevice {
     pub fn new(name: DeviceName, device: Box<dyn Device>) -> Result<Self> {
         let (state, uses_host_memory) = (device.state()?, device.uses_host_memory()?);
-        Ok(Self { name, device, state, uses_host_memory })
+        let compiles = device.compiler()?.is_some();
+        Ok(Self { name, device, state, uses_host_memory, compiles })
     }
 
     pub fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tenon_abi::{ANY_DEVICE, CPU, DType, Function, Node, Result, Tensor, TensorInfo, status};
 
-use crate::context::KernelContext;
-use crate::graph::SymbolTable;
-use crate::plan::{check_output, missing_kernels, prepare_best};
-use crate::variables::State;
+use crate::session::context::KernelContext;
+use crate::session::graph::SymbolTable;
+use crate::session::plan::{check_output, missing_kernels, prepare_best};
+use crate::state::State;
 use crate::{DeviceName, OpSchema, Options, Passes, Runtime, Session, builtin};
 
 impl Runtime {
@@ -48,8 +48,14 @@ impl Runtime {
         let (schema, node, types) = self.completed(node, &infos)?;
         let registries = &self.0.registries;
         let device = registries.device(&DeviceName::cpu())?;
-        let context =
-            KernelContext { runtime: self.clone(), state: state.clone(), device, pool: None };
+        let context = KernelContext {
+            runtime: self.clone(),
+            state: state.clone(),
+            device,
+            pool: None,
+            session: Default::default(),
+            fallback: true,
+        };
         let kernels =
             [CPU, ANY_DEVICE].map(|device| registries.kernels_for(&node, device)).concat();
         let unknown: Vec<_> =

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tenon_abi::{Buffer, DType, MAX_RANK, Result, Shape, Storage, Tensor, ensure, status};
 
-const DEVICE_CPU: i32 = 1;
+/// DLPack's device type for host memory.
+pub const DEVICE_CPU: i32 = 1;
 
-/// DLPack's code for each type: 0 for signed, 1 unsigned, 2 float, 4 bfloat, 5 complex and 6 bool.
+/// DLPack's code for each type.
 const CODES: [(u8, &[DType]); 6] = [
     (0, &[DType::I8, DType::I16, DType::I32, DType::I64]),
     (1, &[DType::U8, DType::U16, DType::U32, DType::U64]),
@@ -23,19 +24,30 @@ const CODES: [(u8, &[DType]); 6] = [
 /// DLPack's `DLManagedTensor`, with its `DLTensor`, `DLDevice` and `DLDataType` laid out in place.
 #[repr(C)]
 #[derive(Debug)]
-#[allow(missing_docs)]
 pub struct ManagedTensor {
+    /// The start of the allocation.
     pub data: *mut c_void,
+    /// Where the elements are. Tenon takes only [`DEVICE_CPU`].
     pub device_type: i32,
+    /// Which device of that type.
     pub device_id: i32,
+    /// The rank.
     pub ndim: i32,
+    /// The kind of element: 0 for signed, 1 unsigned, 2 float, 4 bfloat, 5 complex and 6 bool.
     pub code: u8,
+    /// The width of an element.
     pub bits: u8,
+    /// How many numbers an element holds. Tenon takes only 1.
     pub lanes: u16,
+    /// The `ndim` dimensions.
     pub shape: *mut i64,
+    /// The `ndim` steps, in elements, or null for row-major order.
     pub strides: *mut i64,
+    /// Where the first element is, from `data`.
     pub byte_offset: u64,
+    /// For the owner's own use.
     pub manager_ctx: *mut c_void,
+    /// What the borrower calls, once, when it is done.
     pub deleter: Option<unsafe extern "C" fn(*mut ManagedTensor)>,
 }
 
@@ -151,7 +163,10 @@ pub unsafe fn import(managed: NonNull<ManagedTensor>) -> Result<Tensor> {
 }
 
 fn compact_strides(shape: &[usize]) -> Vec<i64> {
-    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product::<usize>() as i64).collect()
+    // Beside a dimension of 0 the others may be of any size.
+    let count =
+        |dims: &[usize]| dims.iter().fold(1i64, |count, &dim| count.saturating_mul(dim as i64));
+    (0..shape.len()).map(|axis| count(&shape[axis + 1..])).collect()
 }
 
 struct Imported {

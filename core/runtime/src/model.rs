@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use tenon_abi::{Bytes, Result, Status, Tensor, bail, ensure, status};
-use tenon_formats::saved_model::MetaGraph;
+use tenon_abi::{Bytes, FileSystem, Result, Status, Tensor, bail, ensure, status};
 pub use tenon_formats::saved_model::Signature;
-use tenon_formats::{Located, locate};
+use tenon_formats::saved_model::{MetaGraph, TensorSpec};
+use tenon_formats::{Located, locate, proto};
 
-use crate::session::request;
-use crate::{Callable, Confined, DeviceName, Options, Passes, Runtime, Session, uri};
+use crate::session::{Request, request};
+use crate::{Callable, Confined, DeviceName, Options, Passes, Runtime, Session, log, uri};
 
 const DEFAULT_SIGNATURE: &str = "serving_default";
 const DEFAULT_TAG: &str = "serve";
@@ -26,6 +26,7 @@ pub struct Model {
     session: Session,
     tags: Vec<String>,
     signatures: BTreeMap<String, Signature>,
+    meta_graph_def: Option<proto::Bytes>,
     /// For each signature that has run, all of its inputs to all of its outputs.
     callables: DashMap<String, Callable>,
 }
@@ -34,20 +35,28 @@ impl Model {
     /// Loads a SavedModel's folder, its `saved_model.pb`, a folder of numbered versions or a
     /// GraphDef, from a path or any URI whose scheme the runtime knows.
     pub fn load(runtime: &Runtime, uri: &str, options: &Options) -> Result<Self> {
+        Self::read(runtime, uri, options).map_err(log::public_error)
+    }
+
+    fn read(runtime: &Runtime, uri: &str, options: &Options) -> Result<Self> {
         let (read, write) = (options.allow_read.clone(), options.allow_write.clone());
         let files = Confined::new(runtime.files().clone(), read, write).expecting(uri);
+        let allowed = |confined: Confined| -> Arc<dyn FileSystem> {
+            if options.trusted { runtime.files().clone() } else { Arc::new(confined) }
+        };
         match locate(&**runtime.files(), uri)? {
             Located::Graph(graph) => {
                 ensure!(options.tags.is_empty(), "{uri} is a GraphDef, which has no tags");
                 let session =
-                    Session::with_files(runtime, graph, options, Arc::new(files), Vec::new());
-                let (tags, signatures, callables) = Default::default();
-                Ok(Self { session, tags, signatures, callables })
+                    Session::with_files(runtime, graph, options, allowed(files), Vec::new());
+                let (tags, signatures, meta_graph_def, callables) = Default::default();
+                Ok(Self { session, tags, signatures, meta_graph_def, callables })
             }
-            Located::SavedModel { folder, meta_graphs } => {
+            Located::SavedModel { folder, meta_graphs, .. } => {
                 let chosen = choose(meta_graphs, &options.tags)?;
-                Self::restore(runtime, chosen, &folder, files.with_model(&folder), options)
+                Self::restore(runtime, chosen, &folder, allowed(files.with_model(&folder)), options)
             }
+            _ => bail!(Unimplemented, "{uri}: this kind of model needs a later tenon-runtime"),
         }
     }
 
@@ -55,17 +64,16 @@ impl Model {
         runtime: &Runtime,
         meta: MetaGraph,
         folder: &str,
-        files: Confined,
+        files: Arc<dyn FileSystem>,
         options: &Options,
     ) -> Result<Self> {
-        let MetaGraph { tags, graph, signatures, saver, init_op, assets, .. } = meta;
+        let MetaGraph { tags, graph, signatures, saver, init_op, assets, encoded, .. } = meta;
         let path = |part: &str, name: &str| {
             Tensor::scalar(Bytes::from(uri::join(&uri::join(folder, part), name)))
         };
         let assets =
             assets.iter().map(|asset| (asset.tensor.clone(), path("assets", &asset.filename)));
-        let session =
-            Session::with_files(runtime, graph, options, Arc::new(files), assets.collect());
+        let session = Session::with_files(runtime, graph, options, files, assets.collect());
         // These run once, so optimizing them would cost more than it saves.
         let plain =
             Options { device: DeviceName::cpu(), passes: Passes::none(), ..Options::default() };
@@ -83,7 +91,13 @@ impl Model {
             run_once(&[], &[], &init_op)
                 .map_err(|error| error.context("initializing the model"))?;
         }
-        Ok(Self { session, tags, signatures, callables: DashMap::new() })
+        Ok(Self {
+            session,
+            tags,
+            signatures,
+            meta_graph_def: Some(encoded),
+            callables: DashMap::new(),
+        })
     }
 
     /// The session, to run tensors by their names in the graph.
@@ -94,6 +108,11 @@ impl Model {
     /// The tags of the MetaGraph that was loaded.
     pub fn tags(&self) -> &[String] {
         &self.tags
+    }
+
+    /// The `MetaGraphDef` that was loaded, serialized. A GraphDef has none.
+    pub fn meta_graph_def(&self) -> Option<&[u8]> {
+        self.meta_graph_def.as_deref()
     }
 
     /// The signatures, by name. A GraphDef has none.
@@ -159,14 +178,14 @@ impl Model {
                        specs: &'_ BTreeMap<String, _>|
          -> Result<Vec<String>> {
             let tensor = |&key| match specs.get(key) {
-                Some(tenon_formats::saved_model::TensorSpec { tensor, .. }) => Ok(tensor.clone()),
+                Some(TensorSpec { tensor, .. }) => Ok(tensor.clone()),
                 None => Err(unknown(format_args!("the signature {name}"), kind, key, specs.keys())),
             };
             keys.iter().map(tensor).collect()
         };
         let feeds = tensors("input", inputs, &signature.inputs)?;
         let fetches = tensors("output", outputs, &signature.outputs)?;
-        let request = crate::import::Request { feeds, fetches, targets: Vec::new() };
+        let request = Request { feeds, fetches, ..Default::default() };
         Ok(Callable::new(self.session.clone(), Arc::new(self.session.program(request, inputs)?)))
     }
 }

@@ -1,10 +1,11 @@
 //! How a session runs.
 
 use std::str::FromStr;
+use std::time::Duration;
 
-use tenon_abi::{Result, Status, Toggle, ensure};
+use tenon_abi::{PassDef, Result, Stage, Status, Toggle, ensure};
 
-use crate::DeviceName;
+use crate::{Cluster, DeviceName};
 
 /// How a model is loaded and run. Start from the default, and change the fields that matter.
 #[derive(Clone, Debug)]
@@ -26,6 +27,20 @@ pub struct Options {
     pub allow_read: Vec<String>,
     /// Files and folders that a loaded model may write.
     pub allow_write: Vec<String>,
+    /// Whether a loaded model may touch any file, as in TensorFlow.
+    pub trusted: bool,
+    /// Whether an input must have its placeholder's declared shape, which is the default.
+    pub check_shapes: bool,
+    /// How many threads its kernels may use, if not as many as the runtime has.
+    pub threads: Option<usize>,
+    /// How long one run may take. It stops between two nodes, with `DeadlineExceeded`.
+    pub timeout: Option<Duration>,
+    /// How many bytes of host tensors the session's kernels may hold at once. The weights that
+    /// are read from files do not count. One more is `ResourceExhausted`.
+    pub max_memory: Option<usize>,
+    /// Where to find the task of a [`device`](Self::device) that names one. Runs then go there
+    /// whole, and the session's variables move there when a run first needs them.
+    pub cluster: Option<Cluster>,
 }
 
 impl Default for Options {
@@ -38,6 +53,12 @@ impl Default for Options {
             passes: Passes::default(),
             allow_read: Vec::new(),
             allow_write: Vec::new(),
+            trusted: false,
+            check_shapes: true,
+            threads: None,
+            timeout: None,
+            max_memory: None,
+            cluster: None,
         }
     }
 }
@@ -48,13 +69,15 @@ impl Default for Options {
 #[derive(Clone, Debug, Default)]
 pub struct Passes {
     none: bool,
+    /// Whether nothing may be handed to a compiler.
+    uncompiled: bool,
     wishes: Vec<(String, Toggle)>,
 }
 
 impl Passes {
     /// No pass but those that are then turned on.
     pub fn none() -> Self {
-        Self { none: true, wishes: Vec::new() }
+        Self { none: true, ..Self::default() }
     }
 
     /// Turns one pass on or off, or leaves it to the plugins.
@@ -67,9 +90,18 @@ impl Passes {
         self.wishes.iter().map(|(pass, _)| pass.as_str())
     }
 
-    pub(crate) fn wish(&self, pass: &str) -> Toggle {
-        let otherwise = if self.none { Toggle::Off } else { Toggle::Default };
-        self.wishes.iter().rfind(|(name, _)| name == pass).map_or(otherwise, |&(_, toggle)| toggle)
+    pub(crate) fn uncompiled(self) -> Self {
+        Self { uncompiled: true, ..self }
+    }
+
+    pub(crate) fn wish(&self, pass: &PassDef) -> Toggle {
+        let is_clustering = pass.stage == Stage::Clustering;
+        if self.uncompiled && is_clustering {
+            return Toggle::Off;
+        }
+        let otherwise = if self.none && !is_clustering { Toggle::Off } else { Toggle::Default };
+        let last = self.wishes.iter().rfind(|(name, _)| pass.name == *name);
+        last.map_or(otherwise, |&(_, toggle)| toggle)
     }
 }
 

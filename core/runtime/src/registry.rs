@@ -5,8 +5,8 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use once_cell::sync::OnceCell;
 use tenon_abi::{
-    CustomPlatform, DType, Device, KernelDef, KernelFactory, Node, Optimizer, PassDef, Platform,
-    Result, Toggle, Values, bail, status,
+    Adapter, Connector, CustomPlatform, DType, Device, KernelDef, KernelFactory, Node, Optimizer,
+    PassDef, Platform, Result, Service, Toggle, Values, bail, status,
 };
 
 use crate::devices::OpenDevice;
@@ -46,14 +46,12 @@ impl KernelEntry {
 }
 
 /// A registered graph pass.
-#[non_exhaustive]
 pub struct PassEntry {
     /// The plugin that it came from.
     pub plugin: String,
     /// Its name and place.
     pub def: PassDef,
-    /// The pass.
-    pub optimizer: Box<dyn Optimizer>,
+    pub(crate) optimizer: Box<dyn Optimizer>,
 }
 
 /// A registered type of device.
@@ -77,9 +75,9 @@ impl PlatformEntry {
         Ok(self.open()?.iter().map(|open| &*open.device).collect())
     }
 
-    fn open(&self) -> Result<&[Arc<OpenDevice>]> {
+    pub(crate) fn open(&self) -> Result<&[Arc<OpenDevice>]> {
         let open_one = |(index, device)| {
-            let name = DeviceName { device_type: self.device_type.clone(), index };
+            let name = DeviceName::new(&self.device_type, index);
             OpenDevice::new(name, device).map(Arc::new)
         };
         let open_all = || self.platform.devices()?.into_iter().enumerate().map(open_one).collect();
@@ -90,18 +88,56 @@ impl PlatformEntry {
 }
 
 /// A registered type of custom device.
-#[non_exhaustive]
 pub struct CustomEntry {
     /// The plugin that it came from.
     pub plugin: String,
     /// The type's name.
     pub device_type: String,
-    /// What makes the devices.
-    pub platform: Box<dyn CustomPlatform>,
+    pub(crate) platform: Box<dyn CustomPlatform>,
+}
+
+/// Something that is found by its name alone.
+pub struct Named<T: ?Sized> {
+    pub plugin: String,
+    pub name: String,
+    pub item: Box<T>,
+}
+
+/// Each item's name and plugin, in order.
+pub fn names<T: ?Sized>(registry: &DashMap<String, Arc<Named<T>>>) -> Vec<(String, String)> {
+    let mut all = Vec::from_iter(registry.iter().map(|x| (x.name.clone(), x.plugin.clone())));
+    all.sort();
+    all
+}
+
+/// The item called `name`. `kind` is what messages call it.
+pub fn find<T: ?Sized>(
+    registry: &DashMap<String, Arc<Named<T>>>,
+    kind: &str,
+    name: &str,
+) -> Result<Arc<Named<T>>> {
+    registry.get(name).map(|entry| entry.clone()).ok_or_else(|| {
+        status!(
+            NotFound,
+            "no plugin provides the {kind} {name:?}: load one with --plugin, such as \
+             libtenon_remote.so for TensorFlow's clusters"
+        )
+    })
+}
+
+/// An adapter, under one of its symbols.
+pub struct AdapterEntry {
+    pub plugin: String,
+    pub symbol: String,
+    pub adapter: Arc<dyn Adapter>,
 }
 
 #[derive(Default)]
 pub struct Registries {
+    pub services: DashMap<String, Arc<Named<dyn Service>>>,
+    /// By protocol.
+    pub connectors: DashMap<String, Arc<Named<dyn Connector>>>,
+    pub adapters: DashMap<String, Arc<AdapterEntry>>,
     pub ops: DashMap<String, Arc<OpSchema>>,
     /// By op, highest rank first.
     pub kernels: DashMap<String, Vec<Arc<KernelEntry>>>,

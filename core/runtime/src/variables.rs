@@ -1,29 +1,11 @@
-//! Variables, and the other state that lasts from run to run.
+//! What a variable's handle refers to.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use dashmap::DashMap;
-use tenon_abi::{DType, FileSystem, Node, Object, Result, Tensor, Update, bail, ensure};
+use tenon_abi::{DType, Node, Object, Result, Tensor, Update, bail, ensure};
 
 use crate::lock;
-
-/// What the kernels of one session share.
-pub struct State {
-    pub resources: DashMap<String, Object>,
-    pub files: Arc<dyn FileSystem>,
-}
-
-impl State {
-    pub fn new(files: Arc<dyn FileSystem>) -> Self {
-        Self { resources: DashMap::new(), files }
-    }
-
-    /// The variable with this [`key`](Variable::key), if a run has made it.
-    pub fn variable(&self, key: &str) -> Option<Variable> {
-        self.resources.get(key)?.get::<Variable>().ok().cloned()
-    }
-}
 
 #[derive(Clone)]
 pub struct Variable(Arc<Shared>);

@@ -107,7 +107,6 @@ impl Scratch {
         size_of_val(&*self.0)
     }
 
-    /// `len` floats with stale contents.
     pub(crate) fn floats(&mut self, len: usize) -> Result<&mut [f32], OutOfMemory> {
         if self.0.len() < len {
             self.0 = Buffer::default();

@@ -17,6 +17,10 @@ pub unsafe trait Threads {
     /// Runs the tasks `0..tasks`. Kernels are fastest if each worker starts on the same contiguous
     /// share of them every time.
     fn parallel_for(&self, tasks: usize, work: &(dyn Fn(usize, usize) + Sync));
+    /// Whether scratch memory may grow to so many bytes.
+    fn has_room(&self, _bytes: usize) -> bool {
+        true
+    }
 }
 
 /// The calling thread alone.
@@ -36,7 +40,7 @@ unsafe impl Threads for OneThread {
 /// The means of computing; every operation of this crate is a method of it or takes it.
 pub struct Cpu<'a> {
     pub(crate) team: Team<'a>,
-    pub(crate) scratch: &'a mut Scratch,
+    scratch: &'a mut Scratch,
 }
 
 impl<'a> Cpu<'a> {
@@ -46,11 +50,21 @@ impl<'a> Cpu<'a> {
         Cpu { team: Team { isa, pool: threads }, scratch }
     }
 
+    /// `len` floats with stale contents.
+    pub(crate) fn scratch(&mut self, len: usize) -> Result<&mut [f32], OutOfMemory> {
+        let bytes = checked_product([len, size_of::<f32>()])?;
+        if bytes > self.scratch.bytes() && !self.team.pool.has_room(bytes) {
+            return Err(OutOfMemory);
+        }
+        self.scratch.floats(len)
+    }
+
     /// The team, and `len` floats of scratch for each of its workers.
     pub(crate) fn with_shares(&mut self, len: usize) -> Result<(Team<'a>, Shares), OutOfMemory> {
         let stride = checked_product([len])?.next_multiple_of(LINE_FLOATS);
-        let all = self.scratch.floats(checked_product([stride, self.team.threads()])?)?;
-        Ok((self.team, Shares { start: Shared::new(all), stride }))
+        let team = self.team;
+        let all = self.scratch(checked_product([stride, team.threads()])?)?;
+        Ok((team, Shares { start: Shared::new(all), stride }))
     }
 }
 

@@ -3,6 +3,8 @@
 //! Each kernel is written once, over a small vector trait, and compiled for every [`Isa`]; which one
 //! runs is decided at run time. A [`Cpu`] bundles that choice with the caller's [`Threads`] and
 //! [`Scratch`] memory. Tensors are row-major slices, and images are NHWC.
+//!
+//! This crate is internal to Tenon, and may change in any release.
 
 mod activation;
 mod attention;
@@ -24,6 +26,7 @@ pub use activation::{Activation, Epilogue, Residual};
 pub use attention::{Attention, Mask};
 pub use buffer::{OutOfMemory, Scratch};
 pub use conv::depthwise::{Depthwise, Expansion};
+pub use conv::gradient::{FilterGradient, Pairs};
 pub use conv::{Convolution, Strategy};
 pub use cpu::{Cpu, OneThread, Threads};
 pub use elementwise::ops::{Binary, Unary};

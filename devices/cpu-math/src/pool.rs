@@ -1,13 +1,13 @@
 //! Maximum and average pooling of NHWC images.
 
 use crate::cpu::Shared;
-use crate::simd::{Vector, dispatch, for_vectors, functions};
+use crate::simd::{Vector, dispatch, for_vectors};
 use crate::{Cpu, Geometry, Window};
 
 /// What a pooling takes from its window. Padding counts for neither.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pooling {
-    /// The largest value, or NaN if there is one.
+    /// The largest value that is not NaN.
     Max,
     /// The mean.
     Average,
@@ -76,8 +76,11 @@ fn pool_line<V: Vector, const MAX: bool>(
                             image.as_ptr().add((row * width + column) * channels + at),
                             count,
                         );
-                        result =
-                            if MAX { functions::maximum(result, value) } else { result + value };
+                        result = if MAX {
+                            V::select(result.less(value), value, result)
+                        } else {
+                            result + value
+                        };
                     }
                 }
                 if MAX { result } else { result / taps }

@@ -68,7 +68,7 @@ impl Cpu<'_> {
         let widest = units.div_ceil(LINE_FLOATS).div_ceil(shares) * LINE_FLOATS;
         let slot_len = checked_product([batch, widest])?;
         let share_len = checked_product([operands + cell.chain.len() + states.len(), slot_len])?;
-        let scratch = Shared::new(self.scratch.floats(checked_product([shares, share_len])?)?);
+        let scratch = Shared::new(self.scratch(checked_product([shares, share_len])?)?);
         let share = |index| Share {
             progress: Progress::default(),
             units: aligned_part(units, LINE_FLOATS, shares, index),

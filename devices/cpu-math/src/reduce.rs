@@ -68,7 +68,7 @@ impl Cpu<'_> {
         let (team, isa, cycles) = (self.team, self.team.isa, input.len() / 3 + 8 * outer);
         let parts = team.threads_for(cycles).min(len / 16);
         if outer == 1 && parts > 1 {
-            let partials = self.scratch.floats(checked_product([parts, inner])?)?;
+            let partials = self.scratch(checked_product([parts, inner])?)?;
             let shared = Shared::new(partials);
             team.run(parts, &|index, _| {
                 let rows = part(len, parts, index);

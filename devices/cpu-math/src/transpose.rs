@@ -1,40 +1,7 @@
 //! Swapping the rows and columns of matrices.
 
 use crate::Isa;
-use crate::cpu::{Cpu, Shared};
 use crate::simd::{MAX_LANES, Vector, dispatch};
-
-/// The side of the squares that a large matrix is cut into, so that each stays in cache.
-const SQUARE: usize = 64;
-
-impl Cpu<'_> {
-    /// Transposes each of the `rows` by `columns` matrices that `input` holds. Bits are moved
-    /// unchanged, so any type of four bytes can be cast to `f32` for this.
-    ///
-    /// # Panics
-    /// If the slices differ in length or do not hold whole matrices.
-    pub fn transpose(&mut self, input: &[f32], [rows, columns]: [usize; 2], output: &mut [f32]) {
-        assert_eq!(input.len(), output.len());
-        if input.is_empty() {
-            return;
-        }
-        let size = rows.checked_mul(columns).filter(|&size| input.len().is_multiple_of(size));
-        let size = size.expect("the input holds whole matrices");
-        let (across, down) = (columns.div_ceil(SQUARE), rows.div_ceil(SQUARE));
-        let (isa, output) = (self.team.isa, Shared::new(output));
-        self.team.split(input.len() / size * across * down, input.len(), &|squares, _| {
-            for square in squares {
-                let start = square / (across * down) * size;
-                let (column, row) = (square / down % across * SQUARE, square % down * SQUARE);
-                let shape = [SQUARE.min(rows - row), SQUARE.min(columns - column)];
-                let from = input[start + row * columns + column..].as_ptr();
-                let to = output.at(start + column * rows + row);
-                // SAFETY: the square lies inside its matrix, and no other task writes it.
-                unsafe { transpose(isa, (from, columns), shape, (to, rows)) };
-            }
-        });
-    }
-}
 
 /// Writes the transpose of a matrix of `shape`. Each side is a pointer and a row stride.
 ///

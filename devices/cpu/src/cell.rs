@@ -2,6 +2,9 @@
 
 use tenon_abi::{Bytes, Object, Result, Tensor};
 
+/// The position that stands for an index that is ignored.
+pub const NOWHERE: usize = usize::MAX;
+
 /// An element whose meaning does not matter: so many bytes, a string or an object.
 pub trait Cell: Clone + Send + Sync + Sized {
     fn of(tensor: &Tensor) -> Result<&[Self]>;

@@ -1,6 +1,6 @@
 //! Tensors made of another's elements, whatever their type.
 
-use tenon_abi::{Context, DType, Result, Shape, Tensor, ensure};
+use tenon_abi::{Context, Result, Shape, Tensor, ensure};
 use tenon_geometry::View;
 
 use crate::args::{joined, resized};
@@ -35,15 +35,6 @@ pub fn fill(context: &dyn Context, target: &mut Tensor, view: &View, value: &Ten
 pub fn filled(context: &dyn Context, shape: &[usize], value: &Tensor) -> Result<Tensor> {
     let mut y = context.allocate(value.dtype(), shape)?;
     fill(context, &mut y, &View::of(shape), value)?;
-    Ok(y)
-}
-
-/// Zeros, or empty strings.
-pub fn zeros(context: &dyn Context, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    let mut y = context.allocate(dtype, shape)?;
-    if dtype.is_plain() {
-        y.bytes_mut()?.fill(0);
-    }
     Ok(y)
 }
 

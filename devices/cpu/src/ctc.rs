@@ -10,13 +10,19 @@ use crate::numeric::{cast, dims};
 /// Labels, and their score.
 type Path = (Vec<usize>, f64);
 
+/// A search takes time in proportion to its square.
+const MAX_BEAM_WIDTH: usize = 1 << 14;
+
 pub fn register(registrar: &mut Registrar) {
     let greedy_attrs = |node: &Node| Ok((node.attr("merge_repeated")?, node.attr("blank_index")?));
     prepared(registrar, "CTCGreedyDecoder", greedy_attrs, |call, &(merges, blank)| {
         decode(call, |frames, classes| Ok(vec![greedy(frames, axis(blank, classes)?, merges)]))
     });
-    let beam_attrs =
-        |node: &Node| Ok((node.attr::<bool>("merge_repeated")?, node.attr("beam_width")?));
+    let beam_attrs = |node: &Node| {
+        let width = node.attr("beam_width")?;
+        ensure!(width <= MAX_BEAM_WIDTH, "beam_width is over the limit of {MAX_BEAM_WIDTH}");
+        Ok((node.attr::<bool>("merge_repeated")?, width))
+    };
     prepared(registrar, "CTCBeamSearchDecoder", beam_attrs, |call, &(merges, width)| {
         decode(call, |frames, _| {
             let mut search = Search::new(width);

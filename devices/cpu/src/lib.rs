@@ -2,7 +2,9 @@
 
 mod args;
 mod array;
+mod backend;
 mod cell;
+mod change;
 mod copy;
 mod ctc;
 mod image;
@@ -33,6 +35,7 @@ impl Device for Cpu {
 
 fn register(registrar: &mut Registrar) -> Result<()> {
     registrar.devices(CPU, || Ok(vec![Box::new(Cpu) as Box<dyn Device>]));
+    backend::Backend::declare_settings(registrar);
     array::register(registrar);
     ctc::register(registrar);
     lists::register(registrar);

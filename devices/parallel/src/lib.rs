@@ -7,19 +7,20 @@
 mod device;
 
 use tenon_abi::{
-    ANY_DEVICE, CustomDevice, KernelDef, Op, Registrar, Result, ensure, export_plugin,
+    ANY_DEVICE, CustomDevice, KernelDef, Node, Op, Registrar, Result, ensure, export_plugin,
 };
 
 use self::device::Parallel;
 
 /// The op that gives every part the sum of all parts. On any other device it changes nothing.
-pub const ALL_REDUCE: &str = "AllReduce";
+const ALL_REDUCE: &str = "AllReduce";
 
 fn register(registrar: &mut Registrar) -> Result<()> {
     registrar.op(Op::new("AllReduce(input: T) -> (sum: T)")
         .attrs("T: numbertype")
         .stateful()
         .shape(|op| op.same_shape_as(0))
+        .expansion(|op| Ok(vec![op.patch.add(Node::new("Identity", op.node.inputs()))]))
         .gradient(|g| Ok(vec![Some(g.op(ALL_REDUCE, &[g.incoming(0)]))])));
     registrar.function_kernel(KernelDef::new(ALL_REDUCE, ANY_DEVICE), |call| {
         let [input] = call.take_inputs()?;

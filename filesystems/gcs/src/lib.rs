@@ -21,7 +21,9 @@ fn register(registrar: &mut Registrar) -> Result<()> {
 
 export_plugin!(register);
 
-/// The filesystem, configured by `env` rather than by the environment of the process.
-pub fn filesystem(env: Env) -> impl FileSystem {
+/// The filesystem, configured by `variables` rather than by the environment of the process.
+#[doc(hidden)]
+pub fn filesystem(variables: &[(&str, &str)]) -> impl FileSystem + use<> {
+    let env = Env::of(variables);
     Flat::new(move || Gcs::connect(&env))
 }

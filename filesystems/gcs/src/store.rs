@@ -2,9 +2,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tenon_abi::{Buffer, Progress, Reader, Result};
+use tenon_abi::Result;
 use tenon_object_store::net::{BlockCache, Download, Env, Request, replaced};
-use tenon_object_store::{Expect, Listing, Location, Object, Page, Store, Upload};
+use tenon_object_store::{Content, Expect, Listing, Location, Object, Page, Store, Upload};
 
 use crate::api::{Api, OBJECT_FIELDS, object, object_path};
 use crate::{json, upload};
@@ -24,23 +24,6 @@ impl Gcs {
         let capacity = env.mebibytes("GCS_READ_CACHE_MAX_SIZE_MB", BlockCache::CAPACITY)?;
         let cache = Arc::new(BlockCache::new(block_size, capacity, max_age));
         Ok(Self { api: Arc::new(Api::new(env)?), cache })
-    }
-
-    fn download(&self, uri: &str, at: Location, object: Object) -> Download {
-        let (api, generation) = (self.api.clone(), object.version.clone());
-        let query = [("alt", "media"), ("ifGenerationMatch", &*generation)];
-        let url = api.url("/download", &object_path(at), &query);
-        // Unless it is accepted as stored, a gzip object is unpacked, and the range is ignored.
-        let encoding = if object.gzip { "gzip" } else { "identity" };
-        Download::new(uri, object, api.client.clone(), move |range| {
-            let request = Request::new("GET", &url).header("range", range);
-            let response =
-                api.send(request.header("accept-encoding", encoding).following_redirects())?;
-            match response.header("x-goog-generation") {
-                Some(served) if served != generation => Err(replaced().into()),
-                _ => Ok(response),
-            }
-        })
     }
 }
 
@@ -68,18 +51,22 @@ impl Store for Gcs {
         })
     }
 
-    fn open(&self, uri: &str, at: Location, object: Object) -> Result<Box<dyn Reader>> {
-        self.download(uri, at, object).open(self.cache.clone())
-    }
-
-    fn map(
-        &self,
-        uri: &str,
-        at: Location,
-        object: Object,
-        progress: Option<&dyn Progress>,
-    ) -> Result<Buffer> {
-        self.download(uri, at, object).map(progress)
+    fn content(&self, uri: &str, at: Location, object: Object) -> Result<Box<dyn Content>> {
+        let (api, generation) = (self.api.clone(), object.version.clone());
+        let query = [("alt", "media"), ("ifGenerationMatch", &*generation)];
+        let url = api.url("/download", &object_path(at), &query);
+        // Unless it is accepted as stored, a gzip object is unpacked, and the range is ignored.
+        let encoding = if object.gzip { "gzip" } else { "identity" };
+        let (client, cache) = (api.client.clone(), self.cache.clone());
+        Ok(Box::new(Download::new(uri, object, client, cache, move |range| {
+            let request = Request::new("GET", &url).header("range", range);
+            let response =
+                api.send(request.header("accept-encoding", encoding).following_redirects())?;
+            match response.header("x-goog-generation") {
+                Some(served) if served != generation => Err(replaced().into()),
+                _ => Ok(response),
+            }
+        })))
     }
 
     fn put(&self, at: Location, bytes: &[u8], expect: &Expect) -> Result<()> {

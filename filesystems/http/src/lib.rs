@@ -14,10 +14,10 @@ use tenon_abi::{
     Buffer, Entry, FileSystem, Progress, Reader, Registrar, Result, Stat, bail, export_plugin,
     status,
 };
-use tenon_object_store::Object;
 use tenon_object_store::net::{
     Attempt, BlockCache, Client, Download, Env, Request, Response, Spool, parse_time, replaced,
 };
+use tenon_object_store::{Content, Object};
 
 use address::Address;
 
@@ -28,9 +28,10 @@ fn register(registrar: &mut Registrar) -> Result<()> {
 
 export_plugin!(register);
 
-/// The filesystem, configured by `env` rather than by the environment of the process.
-pub fn filesystem(env: Env) -> impl FileSystem {
-    Http { env: Some(env), ..Http::default() }
+/// The filesystem, configured by `variables` rather than by the environment of the process.
+#[doc(hidden)]
+pub fn filesystem(variables: &[(&str, &str)]) -> impl FileSystem + use<> {
+    Http { env: Some(Env::of(variables)), ..Http::default() }
 }
 
 #[derive(Default)]
@@ -39,12 +40,6 @@ struct Http {
     client: OnceCell<Arc<Client>>,
     cache: Arc<BlockCache>,
     progress: OnceLock<Box<dyn Progress>>,
-}
-
-/// How a file's bytes can be had.
-enum Content {
-    Ranged(Download),
-    Whole(Spool),
 }
 
 impl Http {
@@ -75,14 +70,14 @@ impl Http {
         outcome.map_err(|error| error.context(&address.shown))
     }
 
-    fn content(&self, uri: &str) -> Result<Content> {
-        self.probe(uri, |client, address, response| {
+    fn content(&self, uri: &str) -> Result<Box<dyn Content>> {
+        self.probe(uri, |client, address, response| -> Attempt<Box<dyn Content>> {
             if is_directory(&response) {
                 return Err(status!(FailedPrecondition, "is a directory").into());
             }
             let Some((_, size)) = response.content_range().filter(|_| response.status() == 206)
             else {
-                return self.spool(address, response).map(Content::Whole);
+                return Ok(Box::new(self.spool(address, response)?));
             };
             let (url, version, sender) =
                 (address.url.clone(), version_of(&response), client.clone());
@@ -90,18 +85,15 @@ impl Http {
             let cached_as =
                 if version.is_empty() { String::new() } else { format!("{version} {url}") };
             let object = Object { size, version: cached_as, ..Object::default() };
-            Ok(Content::Ranged(Download::new(
-                &address.shown,
-                object,
-                client.clone(),
-                move |range| {
-                    let response = sender.send(get(&url).header("range", range))?;
-                    match response.status() {
-                        200 | 206 if version_of(&response) != version => Err(replaced().into()),
-                        _ => Ok(response),
-                    }
-                },
-            )))
+            let ask = move |range: &str| {
+                let response = sender.send(get(&url).header("range", range))?;
+                match response.status() {
+                    200 | 206 if version_of(&response) != version => Err(replaced().into()),
+                    _ => Ok(response),
+                }
+            };
+            let (client, cache) = (client.clone(), self.cache.clone());
+            Ok(Box::new(Download::new(&address.shown, object, client, cache, ask)))
         })
     }
 
@@ -138,10 +130,7 @@ fn is_directory(response: &Response) -> bool {
 
 impl FileSystem for Http {
     fn open(&self, uri: &str) -> Result<Box<dyn Reader>> {
-        match self.content(uri)? {
-            Content::Ranged(download) => download.open(self.cache.clone()),
-            Content::Whole(spool) => Ok(Box::new(spool)),
-        }
+        self.content(uri)?.open()
     }
 
     fn stat(&self, uri: &str) -> Result<Stat> {
@@ -167,12 +156,7 @@ impl FileSystem for Http {
     }
 
     fn map(&self, uri: &str) -> Result<Buffer> {
-        let buffer = match self.content(uri)? {
-            Content::Ranged(download) => {
-                download.map(self.progress.get().map(|watcher| &**watcher))
-            }
-            Content::Whole(spool) => spool.into_buffer(),
-        };
+        let buffer = self.content(uri)?.map(self.progress.get().map(|watcher| &**watcher));
         buffer.map_err(|error| error.context(Address::new(uri).shown))
     }
 

@@ -18,8 +18,7 @@ const MANNERS: [fn(&Request, &[u8]) -> Reply; 3] = [
 
 fn connect() -> Files {
     let files = Files::default();
-    let env = [("TENON_FS_RETRY_SECS", "5")].into_iter().collect();
-    files.mount("http", "http", tenon_http::filesystem(env)).unwrap();
+    files.mount("http", "http", tenon_http::filesystem(&[("TENON_FS_RETRY_SECS", "5")])).unwrap();
     files
 }
 

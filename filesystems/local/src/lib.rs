@@ -4,6 +4,7 @@
 //! renamed over it, so a failed or killed write leaves the old file whole.
 
 mod read;
+mod relocate;
 mod write;
 
 use std::fs::{self, Metadata};
@@ -12,10 +13,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use tenon_abi::{
-    Buffer, Code, Entry, FileSystem, Reader, Registrar, Result, Stat, Status, Writer, bail,
-    export_plugin,
+    Buffer, Entry, FileSystem, Reader, Registrar, Result, Stat, Status, Writer, bail, export_plugin,
 };
 
+use relocate::relocate;
 use write::LocalWriter;
 
 fn register(registrar: &mut Registrar) -> Result<()> {
@@ -78,11 +79,11 @@ impl FileSystem for Local {
         if is_link_onto_file && real(to).is_some() && real(from) == real(to) {
             bail!(InvalidArgument, "{from}: is a link to {to}, which the move would destroy");
         }
-        fs::rename(path(from), path(to)).map_err(|error| match error.kind() {
-            // The host then copies and deletes.
-            ErrorKind::CrossesDevices => Status::new(Code::Unimplemented, error.to_string()),
-            _ => failure(error, &format!("cannot move {from} to {to}")),
-        })
+        let moved = fs::rename(path(from), path(to)).or_else(|error| match error.kind() {
+            ErrorKind::CrossesDevices => relocate(path(from), path(to)),
+            _ => Err(error),
+        });
+        moved.map_err(|error| failure(error, &format!("cannot move {from} to {to}")))
     }
 
     fn delete_tree(&self, uri: &str) -> Result<()> {
@@ -128,6 +129,16 @@ fn path(uri: &str) -> &Path {
 /// Runs `action` on the path of `uri`, and names `uri` if it fails.
 fn at<T>(uri: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
     action(path(uri)).map_err(|error| failure(error, uri))
+}
+
+/// Lets `make` put something temporary in the folder of `target`, an absolute path.
+fn beside<T>(
+    target: &Path,
+    make: impl FnOnce(&mut tempfile::Builder, &Path) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
+    make(tempfile::Builder::new().prefix(".tenon-"), folder)
+        .map_err(|error| io::Error::new(error.kind(), format!("its folder: {}", error.kind())))
 }
 
 fn failure(error: io::Error, place: &str) -> Status {

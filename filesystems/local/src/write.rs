@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 use tenon_abi::{Result, Status, Writer, status};
 
-use crate::failure;
+use crate::{beside, failure};
 
 pub(crate) struct LocalWriter {
     uri: String,
@@ -63,13 +63,9 @@ impl Draft {
             Err(error) if error.kind() == ErrorKind::NotFound => (std::path::absolute(path)?, None),
             Err(error) => return Err(error),
         };
-        let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
-        let (file, temporary) = tempfile::Builder::new()
-            .prefix(".tenon-")
-            .permissions(permissions.clone().unwrap_or(Permissions::from_mode(0o666)))
-            .tempfile_in(folder)
-            .map_err(|error| io::Error::new(error.kind(), format!("its folder: {}", error.kind())))?
-            .into_parts();
+        let mode = permissions.clone().unwrap_or(Permissions::from_mode(0o666));
+        let draft = beside(&target, |draft, folder| draft.permissions(mode).tempfile_in(folder))?;
+        let (file, temporary) = draft.into_parts();
         if let Some(permissions) = permissions {
             file.set_permissions(permissions)?;
         }

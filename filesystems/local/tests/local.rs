@@ -66,6 +66,39 @@ fn deleting_a_link_spares_what_it_points_to() {
     }
 }
 
+/// `/dev/shm` is a mount of its own.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_move_to_another_mount_keeps_modes_times_and_links() {
+    let here = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let there = TempDir::new_in("/dev/shm").unwrap();
+    let [old, new] = [&here, &there].map(|folder| path(folder, "tree"));
+    fs::create_dir(&old).unwrap();
+    fs::write(format!("{old}/script"), "run").unwrap();
+    symlink("script", format!("{old}/link")).unwrap();
+    for (name, mode) in [("", 0o710), ("script", 0o750)] {
+        fs::set_permissions(format!("{old}/{name}"), Permissions::from_mode(mode)).unwrap();
+    }
+    let describe = |path: String| {
+        let metadata = fs::metadata(path).unwrap();
+        (metadata.permissions().mode(), metadata.modified().unwrap())
+    };
+
+    std::os::unix::net::UnixListener::bind(format!("{new}.socket")).unwrap();
+    let refusal = LOCAL.rename(&format!("{new}.socket"), &path(&here, "socket")).unwrap_err();
+    assert!(refusal.message().contains("is a pipe, a socket"), "{refusal}");
+
+    let before = ["", "script"].map(|name| describe(format!("{old}/{name}")));
+    LOCAL.rename(&old, &new).unwrap();
+    assert_eq!(["", "script"].map(|name| describe(format!("{new}/{name}"))), before);
+    assert_eq!(fs::read_link(format!("{new}/link")).unwrap().as_os_str(), "script");
+    assert_eq!(fs::read_dir(&here).unwrap().count(), 0);
+
+    LOCAL.rename(&format!("{new}/script"), &old).unwrap();
+    assert_eq!((describe(old.clone()), fs::read(old).unwrap()), (before[1], b"run".into()));
+    assert_eq!(fs::read_dir(new).unwrap().count(), 1);
+}
+
 #[test]
 fn a_pipe_is_read_to_its_end() {
     let (reader, mut writer) = std::io::pipe().unwrap();

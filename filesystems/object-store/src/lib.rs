@@ -3,6 +3,9 @@
 //! A store implements [`Store`], a handful of calls on whole names. [`Flat`] makes a filesystem of
 //! it, with directories as TensorFlow has them. The `net` feature adds what a store behind HTTP
 //! needs: a client that retries, and downloads that are ranged, cached and checked.
+//!
+//! This crate is a part of Tenon's own filesystems, and its items may change in any release. A
+//! filesystem of your own needs only `tenon-abi`.
 
 #![forbid(unsafe_code)]
 
@@ -18,7 +21,7 @@ use tenon_abi::Result;
 
 pub use flat::Flat;
 pub use store::{
-    CHUNK_SIZE, Crc, Expect, Listing, Location, Object, Page, Store, Upload, overtaken,
+    CHUNK_SIZE, Content, Crc, Expect, Listing, Location, Object, Page, Store, Upload, overtaken,
 };
 
 /// Locks data that stays consistent even if a thread panics while it holds it.

@@ -87,17 +87,8 @@ pub trait Store: Send + Sync + 'static {
     /// One page of the keys that start with the key of `prefix`.
     fn list(&self, prefix: Location, listing: Listing, token: Option<&str>) -> Result<Page>;
 
-    /// A reader of that version of `object` and no other. The reader's errors name `uri`.
-    fn open(&self, uri: &str, at: Location, object: Object) -> Result<Box<dyn Reader>>;
-
-    /// The whole of that version of `object`.
-    fn map(
-        &self,
-        uri: &str,
-        at: Location,
-        object: Object,
-        progress: Option<&dyn Progress>,
-    ) -> Result<Buffer>;
+    /// That version of `object` and no other. A reader of it names `uri` in its errors.
+    fn content(&self, uri: &str, at: Location, object: Object) -> Result<Box<dyn Content>>;
 
     /// Writes an object of at most [`CHUNK_SIZE`] bytes.
     fn put(&self, at: Location, bytes: &[u8], expect: &Expect) -> Result<()>;
@@ -111,6 +102,15 @@ pub trait Store: Send + Sync + 'static {
     /// Deletes `object`, sparing any later version if the store can tell. If it is gone already,
     /// the result may be `NotFound`.
     fn delete(&self, bucket: &str, object: &Object) -> Result<()>;
+}
+
+/// A file's bytes, to be had in one of two ways.
+pub trait Content {
+    /// Any part, when it is needed.
+    fn open(self: Box<Self>) -> Result<Box<dyn Reader>>;
+
+    /// All at once.
+    fn map(self: Box<Self>, progress: Option<&dyn Progress>) -> Result<Buffer>;
 }
 
 /// A large object on its way. Nothing is visible until it is finished.

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use tenon_abi::{Buffer, FileSystem, Progress, Reader, Registrar, Result, export_plugin, status};
-use tenon_object_store::{Expect, Flat, Listing, Location, Object, Page, Store, Upload, overtaken};
+use tenon_object_store::{
+    Content, Expect, Flat, Listing, Location, Object, Page, Store, Upload, overtaken,
+};
 
 fn register(registrar: &mut Registrar) -> Result<()> {
     registrar.filesystem(&["ram"], filesystem());
@@ -77,12 +79,8 @@ impl Store for Ram {
         Ok(Page { objects: objects.take(limit).cloned().collect(), ..Page::default() })
     }
 
-    fn open(&self, _: &str, at: Location, _: Object) -> Result<Box<dyn Reader>> {
+    fn content(&self, _: &str, at: Location, _: Object) -> Result<Box<dyn Content>> {
         Ok(Box::new(Snapshot(self.get(at.key)?.1)))
-    }
-
-    fn map(&self, _: &str, at: Location, _: Object, _: Option<&dyn Progress>) -> Result<Buffer> {
-        Ok(self.get(at.key)?.1)
     }
 
     fn put(&self, at: Location, bytes: &[u8], expect: &Expect) -> Result<()> {
@@ -101,13 +99,26 @@ impl Store for Ram {
     }
 
     fn delete(&self, _: &str, object: &Object) -> Result<()> {
-        self.contents().files.remove(&object.key);
+        let files = &mut self.contents().files;
+        if files.get(&object.key).is_some_and(|(now, _)| now.version == object.version) {
+            files.remove(&object.key);
+        }
         Ok(())
     }
 }
 
 /// A file as it was when it was opened.
 struct Snapshot(Buffer);
+
+impl Content for Snapshot {
+    fn open(self: Box<Self>) -> Result<Box<dyn Reader>> {
+        Ok(self)
+    }
+
+    fn map(self: Box<Self>, _: Option<&dyn Progress>) -> Result<Buffer> {
+        Ok(self.0)
+    }
+}
 
 impl Reader for Snapshot {
     fn size(&self) -> Result<u64> {

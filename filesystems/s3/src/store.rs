@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use roxmltree::Node;
-use tenon_abi::{Buffer, Progress, Reader, Result};
+use tenon_abi::Result;
 use tenon_object_store::net::{Attempt, BlockCache, Download, Env, garbled, parse_time, replaced};
-use tenon_object_store::{Expect, Listing, Location, Object, Page, Store, Upload};
+use tenon_object_store::{Content, Expect, Listing, Location, Object, Page, Store, Upload};
 
 use crate::api::{Api, Call};
 use crate::{upload, xml};
@@ -17,19 +17,6 @@ pub(crate) struct S3 {
 impl S3 {
     pub(crate) fn connect(env: &Env) -> Result<Self> {
         Ok(Self { api: Arc::new(Api::new(env)?), cache: Arc::default() })
-    }
-
-    fn download(&self, uri: &str, at: Location, object: Object) -> Download {
-        let (api, bucket, pinned) = (self.api.clone(), at.bucket.to_owned(), object.clone());
-        Download::new(uri, object, api.client.clone(), move |range| {
-            let headers = &[("range", range), ("if-match", &pinned.version)];
-            let at = Location { bucket: &bucket, key: &pinned.key };
-            let response = api.send(Call { headers, ..Call::new("GET", at) })?;
-            match response.header("etag") {
-                Some(served) if served != pinned.version => Err(replaced().into()),
-                _ => Ok(response),
-            }
-        })
     }
 }
 
@@ -48,18 +35,18 @@ impl Store for S3 {
         self.api.client.retry(|| xml::parse(self.api.send(call)?, page))
     }
 
-    fn open(&self, uri: &str, at: Location, object: Object) -> Result<Box<dyn Reader>> {
-        self.download(uri, at, object).open(self.cache.clone())
-    }
-
-    fn map(
-        &self,
-        uri: &str,
-        at: Location,
-        object: Object,
-        progress: Option<&dyn Progress>,
-    ) -> Result<Buffer> {
-        self.download(uri, at, object).map(progress)
+    fn content(&self, uri: &str, at: Location, object: Object) -> Result<Box<dyn Content>> {
+        let (api, bucket, pinned) = (self.api.clone(), at.bucket.to_owned(), object.clone());
+        let (client, cache) = (api.client.clone(), self.cache.clone());
+        Ok(Box::new(Download::new(uri, object, client, cache, move |range| {
+            let headers = &[("range", range), ("if-match", &pinned.version)];
+            let at = Location { bucket: &bucket, key: &pinned.key };
+            let response = api.send(Call { headers, ..Call::new("GET", at) })?;
+            match response.header("etag") {
+                Some(served) if served != pinned.version => Err(replaced().into()),
+                _ => Ok(response),
+            }
+        })))
     }
 
     fn put(&self, at: Location, bytes: &[u8], expect: &Expect) -> Result<()> {

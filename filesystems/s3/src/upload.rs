@@ -76,6 +76,8 @@ pub(crate) fn copy(api: &Arc<Api>, bucket: &str, source: &Object, to: Location) 
         return api.client.retry(|| xml::parse(api.send(call)?, |_| Ok(())));
     }
     let mut upload = Multipart::begin(api.clone(), to, &Expect::Anything, &[])?;
+    // Otherwise an empty object at the target would pass for a copy whose answer was lost.
+    upload.size = source.size;
     let copied = (0..source.size).step_by(COPY_LIMIT as usize).try_for_each(|start| {
         let range =
             format!("bytes={start}-{}", source.size.min(start.saturating_add(COPY_LIMIT)) - 1);

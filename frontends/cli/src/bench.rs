@@ -64,7 +64,7 @@ impl Bench {
                 let NodeTiming { node, calls, input_shapes, output_shapes, .. } = timing;
                 json!({
                     "name": node.name, "op": node.op, "calls": calls, "ms": ms,
-                    "inputs": input_shapes, "outputs": output_shapes,
+                    "input_shapes": input_shapes, "output_shapes": output_shapes,
                 })
             };
             let result = json!({

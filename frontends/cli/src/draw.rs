@@ -1,18 +1,9 @@
 //! A graph as a drawing or a list.
 
-use tenon_abi::{Function, FunctionRef, Node, Output, Result, TensorInfo, Values};
+use tenon_abi::{Function, FunctionRef, Output, Result, TensorInfo};
 use tenon_runtime::{Session, Snapshot};
 
 use crate::table::{printable, table};
-
-/// The functions that a node's attributes name.
-pub fn callees(node: &Node) -> impl Iterator<Item = &str> {
-    let functions = node.attrs.iter().flat_map(|(_, attr)| match attr.values() {
-        Values::Function(functions) => functions,
-        _ => &[],
-    });
-    functions.map(FunctionRef::name)
-}
 
 fn kind(info: &TensorInfo) -> String {
     format!("{}{:?}", info.dtype, info.shape).replace(' ', "")
@@ -47,7 +38,11 @@ pub fn dot(session: &Session, snapshot: &Snapshot) -> Result<String> {
 
 fn draw(lines: &mut Vec<String>, prefix: &str, graph: &Function, outputs: &[Vec<TensorInfo>]) {
     for (id, node) in graph.nodes().iter().enumerate() {
-        let text = label([node.op(), node.name(), node.device()].into_iter().chain(callees(node)));
+        let text = label(
+            [node.op(), node.name(), node.device()]
+                .into_iter()
+                .chain(node.functions().map(FunctionRef::name)),
+        );
         let style = if node.op() == "Const" { ", color=gray, fontcolor=gray" } else { "" };
         lines.push(format!("{prefix}{id} [label={text}{style}];"));
         for input in node.inputs() {

@@ -1,10 +1,13 @@
 //! Turns `--input` flags into tensors.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroI128;
 
 use tenon_abi::{Buffer, Bytes, Code, DType, FileSystem, Result, Tensor, bail, ensure, status};
 use tenon_formats::saved_model::TensorSpec;
 use tenon_formats::{npy, npz, values};
+
+use crate::names::has_ending;
 
 /// Text that ends so is taken for a mistyped file's name.
 const FILE_ENDINGS: &str = "npy npz json txt csv pb bin tfrecord jpg jpeg png gif bmp wav";
@@ -73,8 +76,12 @@ impl Inputs<'_> {
         if inline.starts_with(['[', '"']) || inline.parse::<bool>().is_ok() {
             return json_numbers(inline, dtype);
         }
+        // A float would lose the last digits of a large integer, and an integer the sign of -0.
+        if let Ok(integer) = inline.parse::<NonZeroI128>() {
+            return values::from_json(&integer.to_string(), dtype);
+        }
         if let Ok(number) = inline.parse::<f64>() {
-            // JSON keeps every digit of a large integer, but has no .5 or inf.
+            // JSON has no .5 or inf.
             let json = match serde_json::from_str::<serde_json::Number>(inline) {
                 Ok(_) => inline.to_owned(),
                 Err(_) if number.is_finite() => number.to_string(),
@@ -128,12 +135,6 @@ impl Inputs<'_> {
 /// `NAME=VALUE`. An equals sign inside a URI or JSON is not the one.
 fn split(flag: &str) -> Option<(&str, &str)> {
     flag.split_once('=').filter(|(name, _)| !name.contains("://") && !name.contains(['[', '"']))
-}
-
-pub fn has_ending(uri: &str, endings: &str) -> bool {
-    let path = if uri.contains("://") { uri.split('?').next().unwrap_or(uri) } else { uri };
-    let ending = path.rsplit_once('.').map_or("", |(_, ending)| ending);
-    endings.split(' ').any(|known| known.eq_ignore_ascii_case(ending))
 }
 
 fn looks_like_a_file(value: &str) -> bool {

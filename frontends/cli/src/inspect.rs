@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::{Map, Value, json};
 use tenon_abi::{DType, Result, ensure};
 use tenon_formats::graph::GraphFile;
@@ -17,7 +17,12 @@ use crate::job::{JobArgs, implied_signature, node_of};
 use crate::table::{printable, table};
 use crate::terminal::print;
 
+/// The flags that mean nothing unless the model is loaded.
+const LOADING: [&str; 7] =
+    ["inputs", "outputs", "device", "no_fallback", "optimizers", "allow_read", "allow_write"];
+
 #[derive(Args)]
+#[command(group = ArgGroup::new("loading").multiple(true).args(LOADING).requires("view"))]
 pub struct Inspect {
     #[command(flatten)]
     job: JobArgs,
@@ -55,6 +60,7 @@ impl Inspect {
             };
             return print(text);
         }
+        self.job.limits.enforce();
         // The file is only read, so that a model that cannot be loaded can still be looked at.
         let (format, graphs) = match locate(&**runtime.files(), &self.job.model)? {
             Located::Graph(graph) => {
@@ -65,6 +71,7 @@ impl Inspect {
                 let parts = meta_graphs.into_iter().map(|x| (x.tags, x.signatures, x.graph));
                 ("SavedModel", parts.collect())
             }
+            _ => tenon_abi::bail!(Unimplemented, "this kind of model cannot be inspected"),
         };
         let mut summaries = Vec::new();
         for (tags, mut signatures, graph) in graphs {
@@ -124,7 +131,7 @@ fn needed_ops(
 impl Summary {
     fn to_json(&self) -> Value {
         let specs = |specs: &BTreeMap<String, TensorSpec>| -> Map<_, _> {
-            let entry = |TensorSpec { tensor, dtype, shape }: &TensorSpec| {
+            let entry = |TensorSpec { tensor, dtype, shape, .. }: &TensorSpec| {
                 let dims = shape.dims().map(|dims| Vec::from_iter(dims.iter().map(|x| x.value())));
                 let dtype = (*dtype != DType::INVALID).then(|| dtype.to_string());
                 json!({ "tensor": tensor, "dtype": dtype, "shape": dims })
@@ -151,7 +158,7 @@ impl Summary {
         for (name, signature) in &self.signatures {
             let sides = [("  input", &signature.inputs), ("  output", &signature.outputs)];
             let rows = sides.into_iter().flat_map(|(side, specs)| {
-                specs.iter().map(move |(name, TensorSpec { tensor, dtype, shape })| {
+                specs.iter().map(move |(name, TensorSpec { tensor, dtype, shape, .. })| {
                     let kind = if *dtype == DType::INVALID {
                         "".into()
                     } else {

@@ -1,16 +1,20 @@
 //! A loaded model, with what to feed it and what to fetch.
 
 use std::collections::{BTreeMap, HashSet};
+use std::convert::Infallible;
 
 use clap::Args;
 use tenon_abi::{Effect, Result, Status, Tensor, bail, ensure, status};
 use tenon_formats::graph::GraphFile;
 use tenon_formats::saved_model::TensorSpec;
 use tenon_runtime::{
-    Callable, DeviceName, Model, Options, Passes, Phase, Runtime, Signature, Snapshot,
+    Callable, Cluster, DeviceName, Model, Options, Passes, Phase, Runtime, Signature, Snapshot,
 };
 
 use crate::inputs::Inputs;
+use crate::limits::Limits;
+use crate::names::has_ending;
+use crate::worker::configured_cluster;
 
 #[derive(Args)]
 pub struct JobArgs {
@@ -20,7 +24,7 @@ pub struct JobArgs {
     #[arg(long, value_name = "NAME")]
     pub signature: Option<String>,
     /// The tags of the MetaGraph to load [default: the only one, or serve]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = tag)]
     pub tags: Vec<String>,
     /// Feed a .npy, .npz or JSON file, or JSON such as [[1, 2]]; to a string, text or any file
     #[arg(long = "input", value_name = "NAME=VALUE", allow_hyphen_values = true)]
@@ -28,9 +32,12 @@ pub struct JobArgs {
     /// Fetch an output, and print it or write it to a file [default: print them all]
     #[arg(long = "output", value_name = "NAME[=FILE]")]
     outputs: Vec<String>,
-    /// Where to run, as gpu:0 or /device:GPU:0 [default: cpu]
+    /// Where to run, as gpu:0, /device:GPU:0 or /job:worker/task:0/device:CPU:0 [default: cpu]
     #[arg(long)]
     device: Option<DeviceName>,
+    /// The addresses of the tasks that --device may name [default: those of TF_CONFIG]
+    #[arg(long, value_name = "JOB=HOST:PORT,...", requires = "device")]
+    cluster: Option<Cluster>,
     /// Refuse a node that the device cannot run, in place of running it on the CPU
     #[arg(long)]
     no_fallback: bool,
@@ -43,9 +50,15 @@ pub struct JobArgs {
     /// Let the model write this file or folder
     #[arg(long, value_name = "PATH")]
     allow_write: Vec<String>,
+    #[command(flatten)]
+    pub limits: Limits,
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+fn tag(text: &str) -> Result<String, Infallible> {
+    Ok(text.trim().to_owned())
 }
 
 pub struct Fetch {
@@ -63,14 +76,37 @@ pub struct Job {
 }
 
 impl JobArgs {
+    /// Finds the cluster of a device that names a task, which may be this very one.
+    fn locate_device(&self, options: &mut Options) -> Result<()> {
+        if options.device.task.is_none() {
+            ensure!(
+                self.cluster.is_none(),
+                "with --cluster, --device must name a task, as in /job:worker/task:0/device:CPU:0"
+            );
+            return Ok(());
+        }
+        options.cluster =
+            self.cluster.clone().map_or_else(configured_cluster, |given| Ok(Some(given)))?;
+        let own = options.cluster.as_ref().map(|cluster| &cluster.own);
+        options.device.task.take_if(|task| Some(&*task) == own);
+        ensure!(
+            options.device.task.is_none() || (!self.no_fallback && self.optimizers.is_none()),
+            "a task places and optimizes what it is sent itself: leave out --no-fallback and --optimizers"
+        );
+        Ok(())
+    }
+
     pub fn load(&self, runtime: &Runtime) -> Result<Job> {
         let mut options = Options::default();
-        options.tags = self.tags.iter().map(|tag| tag.trim().to_owned()).collect();
+        options.tags = self.tags.clone();
         options.device = self.device.clone().unwrap_or(options.device);
+        self.locate_device(&mut options)?;
         options.fallback = !self.no_fallback;
         options.passes = self.optimizers.clone().unwrap_or_default();
         options.allow_read = self.allow_read.clone();
         options.allow_write = self.allow_write.clone();
+        options.max_memory = self.limits.max_memory;
+        self.limits.enforce();
         let model = Model::load(runtime, &self.model, &options)?;
 
         let fetch = |flag: &String| match flag.split_once('=') {
@@ -82,7 +118,7 @@ impl JobArgs {
         let (signature_name, signature) = match model.signature(self.signature.as_deref()) {
             Ok((name, signature)) => (Some(name.to_owned()), signature.clone()),
             Err(_) if self.signature.is_none() && (by_tensor || model.signatures().is_empty()) => {
-                (None, implied_signature(runtime, model.session().graph()))
+                (None, implied_signature(runtime, &model.session().graph()))
             }
             Err(error) => return Err(error),
         };
@@ -132,14 +168,13 @@ pub fn implied_signature(runtime: &Runtime, graph: &GraphFile) -> Signature {
     use tenon_formats::convert::attr_from_proto;
     let edges = graph.nodes.iter().flat_map(|node| &node.input);
     let read: HashSet<&str> = edges.map(|edge| node_of(edge)).collect();
-    let (method, inputs, outputs, defaults) = Default::default();
-    let mut signature = Signature { method, inputs, outputs, defaults };
+    let mut signature = Signature::default();
     for node in &graph.nodes {
         let attr = |name: &str| attr_from_proto(node.attr.get(name)?).ok();
-        let spec = || TensorSpec {
-            tensor: format!("{}:0", node.name),
-            dtype: attr("dtype").and_then(|dtype| dtype.get()).unwrap_or_default(),
-            shape: attr("shape").and_then(|shape| shape.get()).unwrap_or_default(),
+        let spec = || {
+            let dtype = attr("dtype").and_then(|dtype| dtype.get()).unwrap_or_default();
+            let shape = attr("shape").and_then(|shape| shape.get()).unwrap_or_default();
+            TensorSpec::new(format!("{}:0", node.name), dtype, shape)
         };
         let is_result = || {
             let computes = runtime.op(&node.op).is_none_or(|op| {
@@ -167,16 +202,20 @@ impl Job {
     ) -> Result<TensorSpec> {
         let in_graph = || {
             let info = self.model.session().tensor_info(name)?;
-            Ok(TensorSpec { tensor: name.into(), dtype: info.dtype, shape: info.shape })
+            Ok(TensorSpec::new(name, info.dtype, info.shape))
         };
         let Some(signature) = &self.signature_name else { return in_graph() };
         let found =
             specs.get(name).cloned().or_else(|| in_graph().ok().filter(|_| is_tensor(name)));
         found.ok_or_else(|| {
             let known = specs.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let advice = match has_ending(name, "npy json") {
+                true => format!("; a file is given as in --{kind} NAME={name}"),
+                false => String::new(),
+            };
             status!(
                 NotFound,
-                "the signature {signature} has no {kind} {name:?}; its {kind}s are: {known}"
+                "the signature {signature} has no {kind} {name:?}; its {kind}s are: {known}{advice}"
             )
         })
     }
@@ -222,6 +261,9 @@ impl Job {
 
     /// The graph at some phase, and the names of its inputs, which need have no values.
     pub fn snapshot(&self, phase: Phase) -> Result<(Vec<&str>, Snapshot)> {
+        if let Some(Fetch { name, .. }) = self.fetches.iter().find(|fetch| fetch.file.is_some()) {
+            bail!(InvalidArgument, "only run and bench write outputs: give just --output {name}");
+        }
         // A tensor fed in the middle of a GraphDef takes the place of its placeholders.
         let keeps_unfed = self.signature_name.is_some() || self.feeds.is_empty();
         let unfed = self.unfed().into_iter().map(|(name, _)| name).filter(|_| keeps_unfed);

@@ -6,8 +6,8 @@ use tenon_abi::{FileSystem, Result, ensure};
 use tenon_formats::proto::Message;
 use tenon_runtime::{PassReport, Phase, Runtime, export};
 
-use crate::inputs::has_ending;
 use crate::job::JobArgs;
+use crate::names::has_ending;
 use crate::table::table;
 use crate::terminal::print;
 
@@ -23,7 +23,10 @@ pub struct Optimize {
 impl Optimize {
     pub fn execute(&self, runtime: &Runtime) -> Result<()> {
         let out = &self.out;
-        ensure!(!has_ending(out, "pbtxt"), "{out}: the graph is written in binary; name it .pb");
+        ensure!(
+            !has_ending(out, "pbtxt onnx tflite h5 keras"),
+            "{out}: the graph is written as a binary GraphDef; name it .pb"
+        );
         let job = self.job.load(runtime)?;
         let (inputs, snapshot) = job.snapshot(Phase::Standard)?;
         let outputs: Vec<&str> = job.fetches.iter().map(|fetch| fetch.name.as_str()).collect();
@@ -48,7 +51,8 @@ impl Optimize {
                 })
             };
             let [inputs, outputs] = sides.map(|(_, names, nodes)| {
-                let entry = |(&name, node)| (String::from(name), json!(format!("{node}:0")));
+                let entry =
+                    |(&name, node)| (String::from(name), json!({ "tensor": format!("{node}:0") }));
                 names.iter().zip(nodes).map(entry).collect::<Map<_, _>>()
             });
             return print(json!({
@@ -76,7 +80,7 @@ impl Optimize {
         });
         print(format_args!(
             "{}\n\nWrote {out}: {nodes} nodes, {size} bytes\n{}",
-            table(["pass", ">nodes", ">after", ">rewrites", ">ms", ""], passes),
+            table(["pass", ">nodes", ">after", ">patches", ">ms", ""], passes),
             table([""; 3], tensors)
         ))
     }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tenon_abi::{Bytes, Complex32, Complex64, DType, Result, Tensor, bail, bf16, f16};
 use tenon_formats::{npy, values};
 
-use crate::inputs::has_ending;
+use crate::names::{ending, has_ending};
+use crate::table::printable;
 
 /// A summary shows a tensor of up to this many elements whole.
 const WHOLE: usize = 64;
@@ -15,15 +16,20 @@ const FIRST: usize = 8;
 /// An empty tensor can have any number of empty rows, which would take as long to print.
 const MAX_EMPTY_ROWS: usize = 1 << 16;
 
+/// A tensor's name, type and shape.
+pub fn title(name: &str, tensor: &Tensor) -> String {
+    format!("{}: {}{:?}", printable(name), tensor.dtype(), tensor.shape())
+}
+
 /// A few lines on a tensor, for people.
 pub fn summary(name: &str, tensor: &Tensor) -> Result<String> {
-    let title = format!("{name}: {}{:?}", tensor.dtype(), tensor.shape());
+    let title = title(name, tensor);
     if tensor.is_empty() || matches!(tensor.dtype(), DType::RESOURCE | DType::VARIANT) {
         return Ok(title);
     }
     if tensor.len() > WHOLE {
         let first = texts(&tensor.view(0, &[FIRST])?)?.join(", ");
-        return Ok(format!("{title}\n  [{first}, ...]{}", statistics(tensor)));
+        return Ok(format!("{title}\n  [{first}, ...]{}", statistics(tensor)?));
     }
     let texts = texts(tensor)?;
     let rows: Vec<String> = match tensor.shape().last() {
@@ -45,24 +51,29 @@ fn texts(tensor: &Tensor) -> Result<Vec<String>> {
     Ok(elements(tensor)?.into_iter().map(text).collect())
 }
 
-fn statistics(tensor: &Tensor) -> String {
-    let Ok(wide) = values::coerce(tensor.clone(), DType::F64) else { return String::new() };
-    let all = wide.as_slice::<f64>().unwrap_or_default();
+fn statistics(tensor: &Tensor) -> Result<String> {
+    let Ok(wide) = values::coerce(tensor.clone(), DType::F64) else { return Ok(String::new()) };
+    let all = wide.as_slice::<f64>()?;
     let numbers = || all.iter().copied().enumerate().filter(|(_, x)| !x.is_nan());
-    let Some((mut index, most)) = numbers().reduce(|best, x| if x.1 > best.1 { x } else { best })
-    else {
-        return "\n  all nan".into();
+    let first_best = |beats: fn(&f64, &f64) -> bool| {
+        numbers().reduce(|best, x| if beats(&x.1, &best.1) { x } else { best }).map(|best| best.0)
     };
-    let least = numbers().map(|(_, x)| x).fold(most, f64::min);
+    let (Some(least), Some(most)) = (first_best(f64::lt), first_best(f64::gt)) else {
+        return Ok("\n  all nan".into());
+    };
     let count = numbers().count();
     let mean = numbers().map(|(_, x)| x).sum::<f64>() / count as f64;
-    let mut place = tensor.shape().to_vec();
+    // More digits than the elements have would be noise.
+    let is_narrow = matches!(tensor.dtype(), DType::F32 | DType::F16 | DType::BF16);
+    let mean = if is_narrow { format!("{:?}", mean as f32) } else { format!("{mean:?}") };
+    let (mut place, mut index) = (tensor.shape().to_vec(), most);
     for size in place.iter_mut().rev() {
         (*size, index) = (index % *size, index / *size);
     }
     let nans = if count < all.len() { format!(", {} nan", all.len() - count) } else { "".into() };
-    let [least, mean, most] = [least, mean, most].map(|x| x as f32);
-    format!("\n  min {least:?}, mean {mean:?}, max {most:?} at {place:?}{nans}")
+    let element = |index| texts(&tensor.view(index, &[])?).map(|texts| texts.concat());
+    let (least, most) = (element(least)?, element(most)?);
+    Ok(format!("\n  min {least}, mean {mean}, max {most} at {place:?}{nans}"))
 }
 
 /// Nested lists, in the form that `--input` reads.
@@ -118,8 +129,9 @@ fn real(number: impl std::fmt::Debug) -> Value {
 pub fn encode(tensor: &Tensor, uri: &str) -> Result<Vec<u8>> {
     match tensor.as_slice::<Bytes>() {
         _ if has_ending(uri, "json") => Ok(format!("{}\n", to_json(tensor)?).into()),
-        Ok([string]) if !has_ending(uri, "npy") => Ok(string.to_vec()),
-        _ if has_ending(uri, "npz") => bail!(InvalidArgument, "an output is one array; write .npy"),
-        _ => npy::write(tensor),
+        _ if has_ending(uri, "npy") => npy::write(tensor),
+        Ok([string]) => Ok(string.to_vec()),
+        _ if ending(uri).is_none() => npy::write(tensor),
+        _ => bail!(InvalidArgument, "{uri}: an array is written as .npy or .json; name it so"),
     }
 }

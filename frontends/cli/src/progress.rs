@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tenon_abi::{FileSystem, Progress, Result};
 
-use crate::fs::file_name;
+use crate::names::file_name;
 use crate::table::printable;
 
 const TEMPLATE: &str = "{msg:30!} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}";

@@ -32,7 +32,7 @@ impl Run {
             return self.print_json(&job, &callable, json!({ "outputs": outputs }));
         }
         let summary = |(Fetch { name, file }, x): (&Fetch, &Tensor)| match file {
-            Some(file) => Ok(format!("{name}: {}{:?}, written to {file}", x.dtype(), x.shape())),
+            Some(file) => Ok(format!("{}, written to {file}", outputs::title(name, x))),
             None => outputs::summary(name, x),
         };
         let summaries = results.map(summary).collect::<Result<Vec<_>>>()?;
@@ -42,8 +42,14 @@ impl Run {
     /// Prints a result, with the explanation if that was asked for.
     pub fn print_json(&self, job: &Job, callable: &Callable, mut result: Value) -> Result<()> {
         if self.explain {
-            let entry = |[name, op, device, plugin, why]: [String; 5]| json!({ "name": name, "op": op, "device": device, "plugin": plugin, "why": why });
-            result["nodes"] = callable.explain(&job.values())?.iter().map(row).map(entry).collect();
+            let entry = |node| {
+                let [name, op, device, plugin, reason] = row(node);
+                json!({
+                    "name": name, "op": op, "device": device, "plugin": plugin, "reason": reason,
+                })
+            };
+            let nodes = callable.explain(&job.values())?;
+            result["nodes"] = nodes.iter().map(entry).collect();
         }
         print(result)
     }
@@ -59,7 +65,10 @@ impl Run {
 }
 
 fn row(node: &NodeReport) -> [String; 5] {
-    let device = format!("{}:{}", node.device.device_type, node.device.index);
+    let device = match node.device.task {
+        Some(_) => node.device.to_string(),
+        None => format!("{}:{}", node.device.device_type, node.device.index),
+    };
     [&node.name, &node.op, &device, &node.plugin, &node.reason].map(String::clone)
 }
 

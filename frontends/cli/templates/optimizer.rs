@@ -7,7 +7,9 @@ use tenon_abi::{Graph, Node, PassDef, Registrar, Result, export_plugin};
 const NAME: &str = "{{name}}";
 
 fn register(registrar: &mut Registrar) -> Result<()> {
-    registrar.optimizer(PassDef::new(NAME, "turns a + (-b) into a - b"), optimize);
+    // One of Tenon's own passes does the same, so this one must come first to find anything.
+    let pass = PassDef::new(NAME, "turns a + (-b) into a - b").order(0);
+    registrar.optimizer(pass, optimize);
     Ok(())
 }
 

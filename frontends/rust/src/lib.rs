@@ -20,13 +20,17 @@
 //! let model = tenon::Model::load(&runtime, "gs://bucket/model", &options)?;
 //! # Ok::<(), tenon::Status>(())
 //! ```
+//!
+//! [`eager`] runs ops one at a time, traces and differentiates them, and [`train`] has optimizers
+//! and checkpoints. The types that describe plugins and what they register are in the crates
+//! `tenon-runtime` and `tenon-abi`.
 #![forbid(unsafe_code)]
 
 pub mod train;
 
 use once_cell::sync::OnceCell;
-use tenon_abi::FileSystem;
 use tenon_formats::npy;
+use tenon_runtime::log::public_error;
 // Naming a plugin's crate is what links it in.
 use {tenon_cpu as _, tenon_data as _, tenon_ops as _, tenon_optimizers as _};
 #[cfg(feature = "network")]
@@ -34,14 +38,15 @@ use {tenon_gcs as _, tenon_http as _};
 use {tenon_local as _, tenon_parallel as _, tenon_ram as _};
 
 pub use tenon_abi::{
-    Bytes, Code, Complex32, Complex64, DType, Dim, Element, Node, PartialShape, Result, Status,
-    Tensor, Toggle, bf16, f16,
+    Bytes, Code, Complex32, Complex64, DType, Dim, Element, FileSystem, Node, PartialShape, Result,
+    Shape, Status, Tensor, TensorInfo, Toggle, bf16, f16,
 };
 pub use tenon_formats::graph::GraphFile;
 pub use tenon_formats::saved_model::TensorSpec;
 pub use tenon_runtime::{
-    Callable, Cancellation, DeviceName, Model, NodeReport, NodeTiming, Options, Outputs, Passes,
-    Runtime, RuntimeBuilder, Session, Signature, default_search_path, dlpack, eager,
+    Callable, Cancellation, Cluster, DeviceName, Model, NodeReport, NodeTiming, Options, Outputs,
+    Passes, Runtime, RuntimeBuilder, Session, Signature, TaskName, default_search_path, dlpack,
+    eager,
 };
 
 /// The runtime that this crate's functions share: the standard plugins, those on the
@@ -59,12 +64,14 @@ pub fn load(uri: &str) -> Result<Model> {
 /// Reads a NumPy `.npy` file from a path or URI.
 pub fn read_npy(uri: &str) -> Result<Tensor> {
     // A copy, so that the tensor outlives any later change to the file.
-    let file = tenon_abi::Buffer::from_storage(runtime()?.files().map(uri)?.bytes().to_vec());
-    npy::read(file).map_err(|error| error.context(uri))
+    let file = tenon_abi::Buffer::from_storage(
+        runtime()?.files().map(uri).map_err(public_error)?.bytes().to_vec(),
+    );
+    npy::read(file).map_err(|error| public_error(error.context(uri)))
 }
 
 /// Writes a NumPy `.npy` file to a path or URI.
 pub fn write_npy(uri: &str, tensor: &Tensor) -> Result<()> {
     let files: &dyn FileSystem = &**runtime()?.files();
-    files.write(uri, &npy::write(tensor)?)
+    files.write(uri, &npy::write(tensor)?).map_err(public_error)
 }

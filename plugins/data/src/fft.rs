@@ -9,8 +9,8 @@ use realfft::{ComplexToReal, FftError, RealFftPlanner, RealToComplex};
 use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftDirection, FftPlanner};
 use tenon_abi::{
-    Call, Complex64, DType, Dim, Element, Infer, Node, Result, Shape, Status, Tensor, ensure,
-    status,
+    Call, Complex32, Complex64, DType, Dim, Element, Infer, Node, Result, Shape, Status, Tensor,
+    ensure, status,
 };
 
 use crate::define::{Kernel, Ops, kernel};
@@ -132,7 +132,7 @@ fn prepare(node: &Node) -> Result<Kernel> {
         let plans = {
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
             latest.take_if(|plans| plans.signal != signal);
-            latest.get_or_insert_with(|| Arc::new(Plans::new(kind, signal))).clone()
+            latest.get_or_insert_with(|| Arc::new(Plans::new(kind, signal, complex))).clone()
         };
         let job = Job { call, plans: &plans, input: &input };
         match complex {
@@ -145,6 +145,8 @@ fn prepare(node: &Node) -> Result<Kernel> {
 
 enum LastAxis {
     Complex(Arc<dyn Fft<f64>>),
+    /// In place, for `complex64`.
+    Single(Arc<dyn Fft<f32>>),
     FromReal(RealPlan),
     ToReal(Arc<dyn ComplexToReal<f64>>),
 }
@@ -157,10 +159,13 @@ struct Plans {
 }
 
 impl Plans {
-    fn new(kind: Kind, signal: Shape) -> Self {
+    fn new(kind: Kind, signal: Shape, complex: DType) -> Self {
         let direction = if kind.inverse { FftDirection::Inverse } else { FftDirection::Forward };
         let (mut planner, last) = (FftPlanner::new(), kind.rank - 1);
         let last_axis = match (kind.real, kind.inverse) {
+            (false, _) if complex == DType::C64 => {
+                LastAxis::Single(FftPlanner::new().plan_fft(signal[last], direction))
+            }
             (false, _) => LastAxis::Complex(planner.plan_fft(signal[last], direction)),
             (true, false) => LastAxis::FromReal(plan_real(signal[last])),
             (true, true) => LastAxis::ToReal(RealFftPlanner::new().plan_fft_inverse(signal[last])),
@@ -196,10 +201,24 @@ impl Job<'_> {
         Complex<R>: Element,
     {
         let Plans { kind, signal, last_axis, .. } = self.plans;
-        let (len, zeros) = (signal[kind.rank - 1], |len| filled(Complex64::ZERO, len));
+        let (len, zeros) =
+            (signal[kind.rank - 1], |len| filled(&**self.call, Complex64::ZERO, len));
         let scale = if kind.inverse { 1.0 / signal.iter().product::<usize>() as f64 } else { 1.0 };
         let (bins, rows) = (len / 2 + 1, output.len() / output.shape()[output.rank() - 1]);
         match last_axis {
+            LastAxis::Single(plan) => {
+                let (input, output) = (self.input.as_slice::<Complex32>()?, output.as_mut_slice()?);
+                self.by_rows(output, len, |first, run| {
+                    let scratch_len = plan.get_inplace_scratch_len();
+                    let mut scratch = filled(&**self.call, Complex32::ZERO, scratch_len)?;
+                    for (index, to) in (first..).zip(run) {
+                        convert(&input[self.start_of(index)..], to, |x| x * scale as f32);
+                        plan.process_with_scratch(to, &mut scratch);
+                    }
+                    Ok(())
+                })?;
+                self.other_axes(output, len)
+            }
             LastAxis::Complex(plan) => {
                 let (input, output) = (self.input.as_slice()?, output.as_mut_slice()?);
                 self.by_rows(output, len, |first, run| {
@@ -217,7 +236,7 @@ impl Job<'_> {
             LastAxis::FromReal(plan) => {
                 let (input, output) = (self.input.as_slice::<R>()?, output.as_mut_slice()?);
                 self.by_rows(output, bins, |first, run| {
-                    let (mut row, mut spectrum) = (filled(0.0, len)?, zeros(bins)?);
+                    let (mut row, mut spectrum) = (filled(&**self.call, 0.0, len)?, zeros(bins)?);
                     let mut scratch = zeros(plan.get_scratch_len())?;
                     for (index, to) in (first..).zip(run) {
                         convert(&input[self.start_of(index)..], &mut row, |x| x.to_f64());
@@ -238,7 +257,7 @@ impl Job<'_> {
                 }
                 self.other_axes(spectra, bins)?;
                 self.by_rows(output.as_mut_slice::<R>()?, len, |first, run| {
-                    let (mut row, mut spectrum) = (filled(0.0, len)?, zeros(bins)?);
+                    let (mut row, mut spectrum) = (filled(&**self.call, 0.0, len)?, zeros(bins)?);
                     let mut scratch = zeros(plan.get_scratch_len())?;
                     for (index, to) in (first..).zip(run) {
                         convert(&spectra[index * bins..], &mut spectrum, widen);
@@ -297,8 +316,9 @@ impl Job<'_> {
             self.call.parallel_chunks(&mut strips, task_len, |_, strips| {
                 // The gap keeps columns whose length is a power of two out of one cache set.
                 let pitch = len + 4;
-                let mut columns = filled(Complex64::ZERO, pitch * STRIP.min(stride))?;
-                let mut scratch = filled(Complex64::ZERO, plan.get_inplace_scratch_len())?;
+                let mut columns = filled(&**self.call, Complex64::ZERO, pitch * STRIP.min(stride))?;
+                let mut scratch =
+                    filled(&**self.call, Complex64::ZERO, plan.get_inplace_scratch_len())?;
                 for strip in strips.chunks_exact_mut(len) {
                     for (i, row) in strip.iter().enumerate() {
                         row.iter().enumerate().for_each(|(j, x)| columns[j * pitch + i] = widen(x));

@@ -4,7 +4,7 @@ use tenon_abi::{Bytes, Call, FileSystem, Result, Tensor, ensure};
 
 use crate::define::{Ops, kernel};
 use crate::shapes::{scalars, unknown, vectors};
-use crate::tensors::{room_for, scalar, string, utf8};
+use crate::tensors::{scalar, string, utf8};
 
 pub fn define(ops: &mut Ops) {
     ops.reading("ReadFile(filename: string) -> (contents: string)", scalars, |_| kernel(read));
@@ -15,7 +15,7 @@ pub fn define(ops: &mut Ops) {
 fn read(call: &mut Call) -> Result<Vec<Tensor>> {
     let [name] = call.take_inputs()?;
     let file = call.files().map(utf8(scalar::<Bytes>(&name, "filename")?)?)?;
-    let mut contents = room_for(file.len())?;
+    let mut contents = call.vec_for(file.len())?;
     contents.extend_from_slice(file.bytes());
     Ok(vec![string(contents)])
 }

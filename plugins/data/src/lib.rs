@@ -17,6 +17,7 @@ mod example;
 mod fft;
 mod files;
 mod image;
+mod partition;
 mod ragged;
 mod sparse;
 mod summary;

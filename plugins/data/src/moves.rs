@@ -1,6 +1,6 @@
 //! Moves elements of any type between tensors: written once for bytes and once for strings.
 
-use tenon_abi::{Bytes, DType, Result, Tensor, ensure};
+use tenon_abi::{Bytes, Context, DType, Result, Tensor, ensure};
 
 /// Copies from one tensor to another of its type.
 pub enum Mover<'a> {
@@ -40,8 +40,11 @@ impl<'a> Mover<'a> {
 }
 
 /// A tensor filled with `pattern`, over and over. The pattern is empty only if the tensor is.
-pub fn repeated(pattern: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    let mut tensor = Tensor::zeros(pattern.dtype(), shape)?;
+pub fn repeated(context: &dyn Context, pattern: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    if pattern.bytes().is_ok_and(|bytes| bytes.iter().all(|&byte| byte == 0)) {
+        return context.zeros(pattern.dtype(), shape);
+    }
+    let mut tensor = context.allocate(pattern.dtype(), shape)?;
     if pattern.dtype() == DType::STRING {
         let strings = pattern.as_slice::<Bytes>()?.iter().cycle();
         tensor
@@ -49,7 +52,7 @@ pub fn repeated(pattern: &Tensor, shape: &[usize]) -> Result<Tensor> {
             .iter_mut()
             .zip(strings)
             .for_each(|(to, from)| to.clone_from(from));
-    } else if !tensor.is_empty() && pattern.bytes()?.iter().any(|&byte| byte != 0) {
+    } else if !tensor.is_empty() {
         let (bytes, mut done) = (tensor.bytes_mut()?, pattern.size());
         bytes[..done].copy_from_slice(pattern.bytes()?);
         while done < bytes.len() {

@@ -1,11 +1,15 @@
 //! The little arithmetic that sparse and ragged kernels do, for every type of number.
 
+use std::ops::{Add, Div, Mul};
+
 use tenon_abi::{Complex32, Complex64, Element, bf16, f16};
 
 /// Integers wrap, as in TensorFlow.
 pub trait Number: Element + Copy + PartialEq {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+    /// Nothing if integers have no quotient.
+    fn over(self, other: Self) -> Option<Self>;
     fn from_f64(value: f64) -> Self;
     /// The real part.
     fn to_f64(self) -> f64;
@@ -20,10 +24,10 @@ pub trait Number: Element + Copy + PartialEq {
 }
 
 macro_rules! numbers {
-    ($($($type:ty),+: $plus:path, $times:path, $from:expr, $to:expr, $more:tt;)*) => {$($(
-        numbers!(@one $type, $plus, $times, $from, $to, $more);
+    ($($($type:ty),+: $plus:path, $times:path, $over:path, $from:expr, $to:expr, $more:tt;)*) => {$($(
+        numbers!(@one $type, $plus, $times, $over, $from, $to, $more);
     )+)*};
-    (@one $type:ty, $plus:path, $times:path, $from:expr, $to:expr, { $($more:item)* }) => {
+    (@one $type:ty, $plus:path, $times:path, $over:path, $from:expr, $to:expr, { $($more:item)* }) => {
         impl Number for $type {
             #[inline]
             fn plus(self, other: Self) -> Self {
@@ -33,6 +37,11 @@ macro_rules! numbers {
             #[inline]
             fn times(self, other: Self) -> Self {
                 $times(self, other)
+            }
+
+            #[inline]
+            fn over(self, other: Self) -> Option<Self> {
+                $over(self, other).into()
             }
 
             #[inline]
@@ -54,11 +63,11 @@ macro_rules! numbers {
 
 numbers! {
     i8, i16, i32, i64, u8, u16, u32, u64:
-        Self::wrapping_add, Self::wrapping_mul, |x| x as Self, |x| x as f64, {};
-    f32, f64: std::ops::Add::add, std::ops::Mul::mul, |x| x as Self, f64::from, {};
-    f16, bf16: std::ops::Add::add, std::ops::Mul::mul, Self::from_f64, f64::from, {};
+        Self::wrapping_add, Self::wrapping_mul, Self::checked_div, |x| x as Self, |x| x as f64, {};
+    f32, f64: Add::add, Mul::mul, Div::div, |x| x as Self, f64::from, {};
+    f16, bf16: Add::add, Mul::mul, Div::div, Self::from_f64, f64::from, {};
     Complex32, Complex64:
-        std::ops::Add::add, std::ops::Mul::mul, |x| Self::new(Number::from_f64(x), 0.0), |x| x.re.to_f64(), {
+        Add::add, Mul::mul, Div::div, |x| Self::new(Number::from_f64(x), 0.0), |x| x.re.to_f64(), {
             fn magnitude(self) -> f64 {
                 self.norm().to_f64()
             }

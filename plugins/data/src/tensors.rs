@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use tenon_abi::{Bytes, Context, DType, Element, Result, Shape, Tensor, bail, ensure, status};
+use tenon_abi::{Bytes, Context, DType, Element, Result, Shape, Status, Tensor, ensure, status};
+
+const ELEMENTS_PER_TASK: usize = 4096;
 
 /// The dimensions of the input `name`, which must have rank `N`.
 pub fn dims<const N: usize>(tensor: &Tensor, name: &str) -> Result<[usize; N]> {
@@ -34,17 +36,8 @@ pub fn quoted(bytes: &[u8]) -> String {
     format!("{:?}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]))
 }
 
-/// An empty vector with room for `len` items, where `len` comes from an input.
-pub fn room_for<T>(len: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    if items.try_reserve_exact(len).is_err() {
-        bail!(ResourceExhausted, "{len} elements are too large to allocate");
-    }
-    Ok(items)
-}
-
-pub fn filled<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
-    let mut items = room_for(len)?;
+pub fn filled<T: Clone>(context: &dyn Context, item: T, len: usize) -> Result<Vec<T>> {
+    let mut items = context.vec_for(len)?;
     items.resize(len, item);
     Ok(items)
 }
@@ -105,10 +98,36 @@ fn in_runs<U: Element>(
     shape: &[usize],
     fill: &FillRun<U>,
 ) -> Result<Vec<Tensor>> {
-    const ELEMENTS_PER_TASK: usize = 4096;
     let mut output = context.allocate(U::DTYPE, shape)?;
     context.parallel_chunks(output.as_mut_slice()?, ELEMENTS_PER_TASK, fill)?;
     Ok(vec![output])
+}
+
+/// Values of the shape `item` in rows that `splits`, from 0, bound. `fill(row, elements)` must
+/// write all of each row, and runs on the host's threads.
+pub fn by_rows<T: Element>(
+    context: &dyn Context,
+    splits: &[usize],
+    item: &[usize],
+    fill: &FillRun<T>,
+) -> Result<Tensor> {
+    let shape = [&splits[splits.len() - 1..], item].concat();
+    let (mut output, width) = (context.allocate(T::DTYPE, &shape)?, Shape::count(item)?);
+    let (mut tasks, mut rest, mut first) = (Vec::new(), output.as_mut_slice::<T>()?, 0);
+    while first + 1 < splits.len() {
+        let len = splits[first..].partition_point(|&end| end - splits[first] < ELEMENTS_PER_TASK);
+        let end = (first + len).min(splits.len() - 1);
+        let elements;
+        (elements, rest) = rest.split_at_mut((splits[end] - splits[first]) * width);
+        tasks.push((first..end, elements));
+        first = end;
+    }
+    context.parallel_chunks(&mut tasks, 1, |_, task| {
+        let (rows, elements) = &mut task[0];
+        let at = |row: usize| (splits[row] - splits[rows.start]) * width;
+        rows.clone().try_for_each(|row| fill(row, &mut elements[at(row)..at(row + 1)]))
+    })?;
+    Ok(output)
 }
 
 /// The elements of an `int32` or `int64` tensor.
@@ -138,9 +157,14 @@ pub fn sizes(tensor: &Tensor, name: &str) -> Result<Shape> {
 /// `value` as an index below `limit`.
 #[inline]
 pub fn index(value: i64, limit: usize, name: &str) -> Result<usize> {
+    // Apart, so that the check is small enough to be inlined.
+    #[cold]
+    fn refusal(value: i64, limit: usize, name: &str) -> Status {
+        status!(InvalidArgument, "{name} holds {value}, which is not in [0, {limit})")
+    }
     match usize::try_from(value) {
         Ok(index) if index < limit => Ok(index),
-        _ => bail!(InvalidArgument, "{name} holds {value}, which is not in [0, {limit})"),
+        _ => Err(refusal(value, limit, name)),
     }
 }
 

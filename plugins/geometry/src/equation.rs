@@ -21,15 +21,16 @@ pub struct Equation {
 }
 
 impl Equation {
-    /// Reads the equation of one or two operands with these ranks.
+    /// Reads the equation of one or two operands with these ranks. Refusals have the phrases that
+    /// TensorFlow's clients look for.
     pub fn parse(text: &str, ranks: &[usize]) -> Result<Self> {
         let [inputs, output] = text.split("->").collect::<Vec<_>>()[..] else {
-            bail!(InvalidArgument, "the equation {text:?} must have exactly one '->'");
+            bail!(InvalidArgument, "Expecting exactly one '->' in {text:?}");
         };
         let terms: Vec<&str> = inputs.split(',').collect();
-        let count = ranks.len();
-        ensure!(terms.len() <= 2, "the equation {text:?} has more than two operands");
-        ensure!(terms.len() == count, "the equation {text:?} does not have {count} operands");
+        let (wanted, count) = (terms.len(), ranks.len());
+        ensure!(wanted <= 2, "Expecting 1 or 2 inputs in {text:?}, not {wanted}");
+        ensure!(wanted == count, "Expected {wanted} inputs but got: {count}, for {text:?}");
 
         let mut inputs = Vec::new();
         let mut widest = 0;

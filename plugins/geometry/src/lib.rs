@@ -2,6 +2,8 @@
 //!
 //! This is a plain library, not a plugin, so that shape functions, passes and the kernels of any
 //! device read a node's attributes in the same way.
+//!
+//! It is published only because Tenon's own crates need it, and may change in any release.
 #![forbid(unsafe_code)]
 
 mod equation;

@@ -1,5 +1,7 @@
 //! How the window of a convolution or pooling op slides over its input.
 
+use std::ops::Range;
+
 use tenon_abi::{Node, Result, bail, ensure};
 
 /// No size or step may be larger, which keeps all the arithmetic on them from overflowing.
@@ -78,6 +80,13 @@ impl Span {
     pub fn source(&self, output: usize, tap: usize) -> Option<usize> {
         let padded = output * self.stride + tap * self.dilation;
         padded.checked_sub(self.before).filter(|&position| position < self.input)
+    }
+
+    /// The outputs for which a tap does not read padding.
+    #[inline]
+    pub fn readers(&self, tap: usize) -> Range<usize> {
+        let below = |end: usize| end.saturating_sub(tap * self.dilation).div_ceil(self.stride);
+        below(self.before)..below(self.before + self.input).min(self.output)
     }
 
     /// The taps of an output's window that are not padding, each with the position that it reads.

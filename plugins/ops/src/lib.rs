@@ -1,7 +1,8 @@
-//! TensorFlow's ops: their definitions and shape functions, by family.
+//! TensorFlow's ops: their definitions, shape functions and gradients, by family.
 #![forbid(unsafe_code)]
 
 mod array;
+mod composite;
 mod ctc;
 mod define;
 mod dims;
@@ -11,6 +12,7 @@ mod linalg;
 mod lists;
 mod math;
 mod nn;
+mod queues;
 mod random;
 mod reduce;
 mod rules;
@@ -24,12 +26,14 @@ fn register(registrar: &mut Registrar) -> Result<()> {
     ctc::register(registrar);
     lists::register(registrar);
     state::register(registrar);
+    queues::register(registrar);
     math::register(registrar);
     reduce::register(registrar);
     nn::register(registrar);
     linalg::register(registrar);
     random::register(registrar);
     image::register(registrar);
+    composite::register(registrar);
     fused::register(registrar);
     Ok(())
 }

@@ -1,9 +1,10 @@
 //! Random numbers: from a stream that each node keeps, or as a pure function of a seed.
 
-use tenon_abi::{Infer, Registrar, Result};
+use tenon_abi::{Dim, Infer, Registrar, Result};
 
 use crate::define::{REAL, define, unchanged};
 use crate::dims;
+use crate::rules::shaped_by;
 
 const SEEDS: &str = "seed: int = 0; seed2: int = 0";
 const FLOAT: &str = "dtype: {half, bfloat16, float, double} = float";
@@ -56,8 +57,8 @@ pub fn register(registrar: &mut Registrar) {
     }
 }
 
-fn spelled(op: &mut Infer) -> Result<()> {
-    dims::spelled(op, 0).map_or(Ok(()), |shape| op.set_shape(0, shape))
+fn spelled(op: &mut Infer) -> Result<Vec<Dim>> {
+    shaped_by(op, 0)
 }
 
 fn samples(op: &mut Infer) -> Result<()> {

@@ -12,9 +12,6 @@ const UNLOCKED: &str = "use_locking: bool = false";
 const LOCKED: &str = "use_locking: bool = true";
 const COUNTER: &str = "limit: int; T: {int32, int64}";
 const SLICED: &str = "T: type; Index: {int32, int64}";
-const QUEUE: &str = "component_types: list(type) >= 1; shapes: list(shape) >= 0 = [];
-    capacity: int = -1; min_after_dequeue: int = 0; seed: int = 0; seed2: int = 0;
-    container: string = ''; shared_name: string = ''";
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, gradient;
@@ -71,10 +68,6 @@ pub fn register(registrar: &mut Registrar) {
             | ResourceScatterNdMin | ResourceScatterNdMax
             "(ref: resource, indices: Tindices, updates: T) -> ()"
             ["T: type", INDICES, LOCKED, POLICY] stateful => reference;
-
-        // These have no kernels: clients of the C API build them to read attributes back.
-        RandomShuffleQueue "() -> (handle: Ref(string))" [QUEUE] stateful => |_| Ok(());
-        RandomShuffleQueueV2 "() -> (handle: resource)" [QUEUE] stateful => |_| Ok(());
     }
     register_optimizers(registrar);
 }

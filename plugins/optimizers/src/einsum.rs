@@ -4,7 +4,7 @@ use tenon_abi::{DType, Dim, Node, Output};
 use tenon_geometry::{Equation, Label};
 use tenon_patterns::Site;
 
-use crate::layout::transpose;
+use crate::transposes::transpose;
 use crate::views;
 
 /// Two operands and a result, each with a label for every axis.

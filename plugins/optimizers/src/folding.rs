@@ -3,7 +3,7 @@
 use tenon_abi::{DType, Effect, Graph, Node, NodeId, Output, Result, Tensor, TensorInfo};
 use tenon_patterns::{Site, rewrite};
 
-use crate::{layout, views};
+use crate::{transposes, views};
 
 /// A result may always be this large, in bytes.
 const SMALL: usize = 1 << 18;
@@ -42,19 +42,7 @@ fn inferred(info: &TensorInfo) -> Option<Tensor> {
         return Some(constant.clone());
     }
     let values: Option<Vec<i64>> = info.values()?.iter().map(|value| value.value()).collect();
-    integers(info.dtype, &info.shape.known()?, &values?)
-}
-
-/// An `int32` or `int64` tensor, if the numbers fit.
-pub(crate) fn integers(dtype: DType, shape: &[usize], values: &[i64]) -> Option<Tensor> {
-    match dtype {
-        DType::I64 => Tensor::from_slice(shape, values).ok(),
-        DType::I32 => {
-            let narrow: Result<Vec<i32>, _> = values.iter().map(|&v| v.try_into()).collect();
-            Tensor::from_slice(shape, &narrow.ok()?).ok()
-        }
-        _ => None,
-    }
+    views::integers(info.dtype, &info.shape.known()?, &values?)
 }
 
 /// Runs the node, unless its results would be too large to keep. A failure is left to the run.
@@ -71,7 +59,7 @@ fn evaluate(site: &Site) -> Option<Vec<Tensor>> {
         return Some(vec![inputs[0].clone().reshaped(&shape).ok()?]);
     }
     let input_size: usize = inputs.iter().map(Tensor::size).sum();
-    if input_size > SMALL && layout::folds_into_products(site) {
+    if input_size > SMALL && transposes::folds_into_products(site) {
         return None;
     }
     let limit = input_size.saturating_mul(GROWTH).max(SMALL);

@@ -1,7 +1,9 @@
 //! `function_optimization`: puts a function's body in the place of its call.
 
-use tenon_abi::{Effect, Function, FunctionRef, Graph, Node, NodeId, Output, Patch, Result};
-use tenon_patterns::{Dependencies, is_control_flow};
+use tenon_abi::{
+    Effect, Function, FunctionRef, Graph, Host, Node, NodeId, Optimizer, Output, Patch, Result,
+};
+use tenon_patterns::{Dependencies, is_control_flow, must_compile, say_uncompiled};
 
 /// Calls nested deeper than this stay calls.
 const MAX_DEPTH: usize = 64;
@@ -9,7 +11,15 @@ const MAX_DEPTH: usize = 64;
 /// So do those that would make the graph larger than this, as calls that double at each level can.
 const MAX_NODES: usize = 500_000;
 
-pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
+pub(crate) struct Inlining;
+
+impl Optimizer for Inlining {
+    fn optimize(&self, graph: &mut dyn Graph, host: &dyn Host) -> Result<()> {
+        run(graph, host)
+    }
+}
+
+fn run(graph: &mut dyn Graph, host: &dyn Host) -> Result<()> {
     let nodes = graph.nodes();
     let mut calls: Vec<NodeId> = nodes.iter().copied().filter(|&id| is_call(&graph[id])).collect();
     if calls.is_empty() {
@@ -32,7 +42,8 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
         if body.nodes().len() > room || body.nodes().iter().any(is_control_flow) {
             continue;
         }
-        let Some(added) = inline(graph, id, &body, skipped) else { continue };
+        let call = graph[id].clone().with_device(&device_of(graph, id, host));
+        let Some(added) = inline(graph, id, &call, &body, skipped) else { continue };
         room -= body.nodes().len();
         callers.push(name);
         let nested = added.into_iter().rev().filter(|&id| graph.node(id).is_some_and(is_call));
@@ -44,6 +55,19 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
 fn is_call(node: &Node) -> bool {
     let op = node.op().trim_start_matches("Stateless").trim_start_matches("Stateful");
     matches!(op, "PartitionedCall" | "If" | "Case")
+}
+
+/// Where a call's nodes go unless they ask for a device themselves.
+fn device_of(graph: &dyn Graph, call: NodeId, host: &dyn Host) -> String {
+    let asked = graph[call].device().to_owned();
+    if !must_compile(&graph[call]) {
+        return asked;
+    }
+    let compiling: Vec<String> = graph.compilers().into_iter().map(|(name, _)| name).collect();
+    if compiling.is_empty() {
+        say_uncompiled(host);
+    }
+    compiling.first().filter(|_| !compiling.contains(&asked)).cloned().unwrap_or(asked)
 }
 
 /// The function that a node is sure to call, and how many inputs precede its arguments.
@@ -74,16 +98,14 @@ fn callee(graph: &dyn Graph, id: NodeId) -> Option<(String, usize)> {
 fn inline(
     graph: &mut dyn Graph,
     id: NodeId,
+    call: &Node,
     body: &Function,
     skipped: usize,
 ) -> Option<Vec<NodeId>> {
-    let call = graph[id].clone();
     let mut patch = graph.patch();
-    let before =
-        call.inputs().iter().map(|input| input.node).chain(call.controls().iter().copied());
-    let start = patch.add_node(barrier(before.collect()));
+    let start = patch.add_node(barrier(call.producers().collect()));
     let first = patch.next_id();
-    let (results, effects) = copy_body(graph, &mut patch, body, &call, skipped)?;
+    let (results, effects) = copy_body(graph, &mut patch, body, call, skipped)?;
     let added: Vec<NodeId> = (first.0..patch.next_id().0).map(NodeId).collect();
 
     // For now the end waits for every result, so that the host keeps all that the call would run.
@@ -132,7 +154,8 @@ fn copy_body(
     let (mut results, mut effects) = (vec![None; count("_Retval")], Vec::new());
     let mut copies: Vec<Option<NodeId>> = Vec::with_capacity(body.nodes().len());
     for node in body.nodes() {
-        let mut copy = node.clone();
+        let device = if node.device().is_empty() { call.device() } else { node.device() };
+        let mut copy = node.clone().with_device(device);
         for input in copy.inputs_mut() {
             input.node = (*copies.get(input.node.index())?)?;
         }

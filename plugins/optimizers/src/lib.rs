@@ -12,6 +12,7 @@ mod loops;
 mod pruning;
 mod remapping;
 mod shapes;
+mod transposes;
 mod views;
 
 use tenon_abi::{Graph, Output, PassDef, Registrar, Result, export_plugin};
@@ -20,8 +21,7 @@ use tenon_patterns::{Site, rewrite};
 type Pass = fn(&mut dyn Graph) -> Result<()>;
 type Rule = fn(&Site) -> Option<Output>;
 
-const BEFORE_PLACEMENT: [(&str, &str, Pass); 9] = [
-    ("function_optimization", "inlines calls, and branches on constants", inlining::run),
+const BEFORE_PLACEMENT: [(&str, &str, Pass); 8] = [
     ("constant_folding", "computes constants and frozen variables once", folding::run),
     ("dependency_optimization", "removes control edges that order nothing", dependency::run),
     ("model_pruning", "removes nodes that only pass values on", pruning::run),
@@ -33,7 +33,10 @@ const BEFORE_PLACEMENT: [(&str, &str, Pass); 9] = [
 ];
 
 fn register(registrar: &mut Registrar) -> Result<()> {
-    for (order, (name, summary, pass)) in (100..).step_by(100).zip(BEFORE_PLACEMENT) {
+    let inlining =
+        PassDef::new("function_optimization", "inlines calls, and branches on constants");
+    registrar.optimizer(inlining.order(100), inlining::Inlining);
+    for (order, (name, summary, pass)) in (200..).step_by(100).zip(BEFORE_PLACEMENT) {
         registrar.optimizer(PassDef::new(name, summary).order(order), pass);
     }
     let remapping = PassDef::new("remapping", "fuses ops where their device has the fused kernel");

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use tenon_abi::{DType, Dim, Graph, Node, Output, PartialShape, Result, Tensor};
 use tenon_patterns::{Dependencies, Site, rewrite};
 
-use crate::{folding, views};
+use crate::views;
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     let mut shapes = Shapes::new(graph);
@@ -57,7 +57,7 @@ impl Shapes {
         }
         let size = |dim: &Dim| {
             if let Some(size) = dim.value() {
-                return Some(site.add_constant(folding::integers(dtype, &[], &[size])?));
+                return Some(site.add_constant(views::integers(dtype, &[], &[size])?));
             }
             let &(argument, axis) = self.origins.get(dim)?;
             let shape = site.add(Node::new("Shape", &[argument]).with_attr("out_type", dtype));

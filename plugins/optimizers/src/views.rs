@@ -3,8 +3,7 @@
 use tenon_abi::{DType, Dim, DimOp, Node, Output, Tensor};
 use tenon_patterns::Site;
 
-use crate::folding::integers;
-use crate::layout::permutation;
+use crate::transposes::permutation;
 
 /// The tensor of which `value` is only a reshaping, where that is sure to succeed.
 pub(crate) fn viewed(site: &Site, value: Output) -> Option<Output> {
@@ -19,7 +18,12 @@ pub(crate) fn viewed(site: &Site, value: Output) -> Option<Output> {
         "Reshape" => return (count(site, before) == count(site, after)).then_some(input),
         "Pack" => node.inputs().len() == 1,
         "Transpose" => moves_only_ones(before, &permutation(site, node)?),
-        "StridedSlice" => site.integers(node.inputs()[3])?.iter().all(|&stride| stride == 1),
+        "StridedSlice" => {
+            // An index that only a run will tell may be out of range, even on an axis of size 1.
+            let is_checked = node.attr("shrink_axis_mask") == Ok(0_i64)
+                || site.integers(node.inputs()[1]).is_some();
+            is_checked && site.integers(node.inputs()[3])?.iter().all(|&stride| stride == 1)
+        }
         _ => true,
     };
     let not_one = |dim: &&Dim| dim.value() != Some(1);
@@ -58,7 +62,7 @@ pub(crate) fn merge(site: &Site) -> Option<Output> {
 }
 
 /// A `Reshape` by a constant, which can leave one dimension unknown.
-pub(crate) fn reshape_to(site: &Site, x: Output, dims: &[Dim]) -> Option<Output> {
+fn reshape_to(site: &Site, x: Output, dims: &[Dim]) -> Option<Output> {
     Some(site.call("Reshape", &[x, site.add_constant(spell(dims)?)]))
 }
 
@@ -67,6 +71,18 @@ pub(crate) fn spell(dims: &[Dim]) -> Option<Tensor> {
     let sizes: Vec<i64> = dims.iter().map(|dim| dim.value().unwrap_or(-1)).collect();
     let unknown = sizes.iter().filter(|&&size| size < 0).count();
     (unknown == 0 || unknown == 1 && !sizes.contains(&0)).then(|| vector(&sizes))?
+}
+
+/// An `int32` or `int64` tensor, if the numbers fit.
+pub(crate) fn integers(dtype: DType, shape: &[usize], values: &[i64]) -> Option<Tensor> {
+    match dtype {
+        DType::I64 => Tensor::from_slice(shape, values).ok(),
+        DType::I32 => {
+            let narrow: Result<Vec<i32>, _> = values.iter().map(|&v| v.try_into()).collect();
+            Tensor::from_slice(shape, &narrow.ok()?).ok()
+        }
+        _ => None,
+    }
 }
 
 /// An `int32` vector, if the numbers fit.

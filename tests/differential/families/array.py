@@ -76,6 +76,8 @@ def bitcast(d: Draw) -> Arguments:
 @draws("BroadcastArgs BroadcastGradientArgs")
 def broadcast_args(d: Draw) -> Arguments:
     shape = d.shape()
+    if d.op == "BroadcastArgs" and d.chance():
+        shape = [-1, *shape]
     return {"s0": d.narrower(shape), "s1": d.narrower(shape)}
 
 
@@ -299,6 +301,16 @@ def patches(d: Draw) -> Arguments:
     image = d.values([d.int(1, 2), *d.ints([rank], 3, 12 - 3 * rank), d.int(1, 2)])
     own = {"images": image, "rates": rates} if rank == 2 else {"input": image}
     return own | {"ksizes": sizes, "strides": strides}
+
+
+@draws("ToBool")
+def to_bool(d: Draw) -> Arguments:
+    return {"input": d.values(d.choice([[], [], [0], [2]]), 0, d.choice([0, 3]))}
+
+
+@draws("FakeParam", unspecified=[0])
+def fake_param(d: Draw) -> None:
+    d.run("Shape", input=d.call(shape=[d.choice([dim, None]) for dim in d.shape()]))
 
 
 @draws("Diag DiagPart", slack=0)

@@ -90,6 +90,22 @@ def svd(d: Draw) -> Arguments:
     return {"input": values, "compute_uv": has_vectors}
 
 
+# An eigenvector's sign is arbitrary; identities.rs checks the vectors.
+@draws("SelfAdjointEigV2", slack=20, unspecified=[1])
+def eigen(d: Draw) -> Arguments:
+    n = order(d)
+    values = d.array(d.values([*d.shape(0, 1), n, n]), d.dtype)
+    return {"input": np.where(np.eye(n), values.real, values)}
+
+
+@draws("SparseMatMul", slack=4)
+def mostly_zeros(d: Draw) -> Arguments:
+    (m, k, n), flip_a, flip_b = d.shape(3, 3), d.chance(), d.chance()
+    # Small integers, since TensorFlow rounds one operand to bfloat16 if the other is.
+    a, b = d.ints([k, m] if flip_a else [m, k], -2, 2), d.ints([n, k] if flip_b else [k, n], -2, 2)
+    return {"a": a, "b": b, "transpose_a": flip_a, "transpose_b": flip_b}
+
+
 @draws("MatrixSolve MatrixTriangularSolve MatrixSolveLs", slack=8)
 def solve(d: Draw) -> Arguments:
     n, batch = order(d), d.shape(0, 2, empty=False)

@@ -103,25 +103,33 @@ def runs(d: Draw) -> None:
 
 
 @draws(
-    "TensorArrayV3 TensorArrayWriteV3 TensorArrayScatterV3 TensorArraySplitV3 TensorArrayReadV3 "
-    "TensorArrayGatherV3 TensorArrayConcatV3 TensorArraySizeV3 TensorArrayCloseV3",
+    " ".join(
+        f"TensorArray{name}{version}"
+        for name in ("", "Write", "Scatter", "Split", "Read", "Gather", "Concat", "Size", "Close")
+        for version in ("", "V2", "V3")
+    )
+    + " TensorArrayPack TensorArrayUnpack",
     slack=0,
     types=HELD,
 )
 def tensor_array(d: Draw) -> None:
+    version = d.op[-2:] if d.op[-1].isdigit() else ""
+
     def step(name: str, **arguments: Any) -> Result:
-        op = f"TensorArray{name}V3"
+        op = f"TensorArray{name}{version}"
         return d.call(**arguments) if op == d.op else d.run(op, **arguments)
 
     def among(*names: str) -> str:
-        tested = d.op.removeprefix("TensorArray").removesuffix("V3")
-        return tested if tested in names else str(d.choice(names))
+        tested = d.op.removeprefix("TensorArray").removesuffix(version)
+        return tested if tested in names else str(d.choice(names[:3]))
 
     shape, count = d.shape(1, 2), d.int(1, 3)
     declared = d.choice([None, shape, [None, *shape[1:]]])
     handle = step("", size=count - d.chance(0.2), element_shape=declared, dynamic_size=d.chance())
     array = {"handle": handle, "flow_in": 0.0}
-    match among("Write", "Scatter", "Split"):
+    match among("Write", "Scatter", "Split", "Unpack"):
+        case "Unpack":
+            step("Unpack", **array, value=d.values([count, *shape]))
         case "Write":
             for index in d.sample(count - d.chance(0.2), count):
                 step("Write", **array, index=index, value=d.values(shape))
@@ -132,7 +140,9 @@ def tensor_array(d: Draw) -> None:
             rows = d.values([count * shape[0], *shape[1:]])
             step("Split", **array, value=rows, lengths=[shape[0]] * count)
     step("Size", **array)
-    match among("Read", "Gather", "Concat"):
+    match among("Read", "Gather", "Concat", "Pack"):
+        case "Pack":
+            step("Pack", **array)
         case "Read":
             step("Read", **array, index=d.int(0, count - 1))
         case "Gather":

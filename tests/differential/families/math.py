@@ -151,6 +151,8 @@ def clip(d: Draw) -> Arguments:
 @draws("Cast", slack=0)
 def cast(d: Draw) -> Arguments:
     d.types = {name: d.choice(TYPES[:-1]) for name in ("SrcT", "DstT")}
+    if d.chance(0.1):
+        d.types["DstT"] = d.types["SrcT"]
     source, target = d.types.values()
     # C++ does not say what becomes of a float that an integer type cannot hold.
     if target.is_integer and not source.is_integer:
@@ -205,3 +207,14 @@ def round_trip(d: Draw) -> Arguments:
     # TensorFlow's later checks refuse the ranges for each channel that it documents.
     is_given = d.chance() and (axis < 0 or d.op.endswith("V3"))
     return arguments | {"num_bits": d.int(2, 10), "axis": axis, "range_given": is_given}
+
+
+@draws("Dequantize", slack=4)
+def dequantize(d: Draw) -> Arguments:
+    plain = d.choice([tf.uint8, tf.int8, tf.uint16, tf.int16, tf.int32])
+    shape = d.shape(1, empty=False)
+    axis = d.int(0, len(shape) - 1) if d.chance(0.3) else -1
+    bounds = [shape[axis]] if axis >= 0 else []
+    d.types |= {"T": tf.as_dtype(f"q{plain.name}"), "dtype": tf.float32}
+    levels = d.run("Bitcast", input=d.ints(shape, plain.min, plain.max), T=plain, type=d.types["T"])
+    return by_position(d, levels, d.values(bounds, -3, 0), d.values(bounds, 0, 3)) | {"axis": axis}

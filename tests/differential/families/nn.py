@@ -137,6 +137,24 @@ def convolution(d: Draw) -> Arguments:
     return known(d, input_sizes=sizes, filter_sizes=kernel, **values, **attrs)
 
 
+# TensorFlow resizes doubles in their own type, and `ResizeBilinear` in float32.
+@draws("FusedPadConv2D FusedResizeAndPadConv2D", slack=4, types=[tf.float32, tf.float16])
+def padded_convolution(d: Draw) -> Arguments:
+    depth, size = d.int(1, 3), d.ints([2], 3, 6)
+    # Of several images, TensorFlow's kernels convolve the first again and again.
+    x = d.values([1, *d.ints([2], 3, 6), depth], -1, 1)
+    kernel = d.values([*d.ints([2], 1, 3), depth, d.int(1, 3)], -1, 1)
+    paddings, strides = [[0, 0], *d.ints([2, 2], 0, 2), [0, 0]], [1, d.int(1, 2), d.int(1, 2), 1]
+    return known(d, input=x, size=size, paddings=paddings, filter=kernel, strides=strides)
+
+
+@draws("BatchNormWithGlobalNormalization", slack=2)
+def global_batch_norm(d: Draw) -> Arguments:
+    shape = d.shape(4, 4)
+    vectors = {name: d.values(shape[3:], 0.5, 2) for name in ("m", "v", "beta", "gamma")}
+    return {"t": d.values(shape), "variance_epsilon": 0.01, **vectors}
+
+
 @draws("AvgPool AvgPool3D AvgPoolGrad AvgPool3DGrad MaxPool MaxPoolV2 MaxPool3D", slack=2)
 def pool(d: Draw) -> Arguments:
     w, depth = Window(d, dilates=False), d.int(1, 3)

@@ -85,11 +85,38 @@ def add_to_dense(d: Draw) -> Arguments:
     return sparse(d, "a_indices a_values a_shape", shape, d.chance()) | {"b": d.values(shape)}
 
 
-@draws("SparseReduceSum", slack=3)
+@draws("SparseReduceSum SparseReduceMax SparseReduceSumSparse SparseReduceMaxSparse", slack=3)
 def reduce_sum(d: Draw) -> Arguments:
     shape = d.shape(1, 3)
     axes = [axis - len(shape) * d.chance() for axis in d.sample(d.int(1, len(shape)), len(shape))]
     return sparse(d, "input_indices input_values input_shape", shape) | {"reduction_axes": axes}
+
+
+@draws("SparseSoftmax")
+def softmax(d: Draw) -> Arguments:
+    return sparse(d, "sp_indices sp_values sp_shape", d.shape(2, 3), d.chance())
+
+
+@draws("SparseSplit", slack=0)
+def split(d: Draw) -> Arguments:
+    shape = d.shape(1, 3, empty=False)
+    axis = d.axis(len(shape))
+    parts = {"split_dim": axis, "num_split": d.int(1, min(shape[axis], 4))}
+    return sparse(d, "indices values shape", shape) | parts
+
+
+@draws("SparseSparseMaximum SparseSparseMinimum", slack=0)
+def extremes(d: Draw) -> Arguments:
+    shape = d.shape(1, 3)
+    a, b = (sparse(d, f"{x}_indices {x}_values {x}_shape", shape) for x in "ab")
+    return a | b
+
+
+@draws("SparseDenseCwiseDiv")
+def over_dense(d: Draw) -> Arguments:
+    shape = d.shape(1, 3, empty=False)
+    divisors = d.values(d.narrower(shape), 1, 3)
+    return sparse(d, "sp_indices sp_values sp_shape", shape) | {"dense": divisors}
 
 
 @draws("SparseDenseCwiseAdd SparseDenseCwiseMul")
@@ -111,6 +138,7 @@ def add(d: Draw) -> Arguments:
 @draws("SparseTensorDenseMatMul", slack=3)
 def matmul(d: Draw) -> Arguments:
     m, k, n = d.shape(3, 3)
+    n += d.choice([0, 16, 33])
     flip_a, flip_b = d.chance(), d.chance()
     a = sparse(d, "a_indices a_values a_shape", [k, m] if flip_a else [m, k], d.chance())
     b = d.values([n, k] if flip_b else [k, n])

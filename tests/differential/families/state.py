@@ -116,3 +116,40 @@ def train(d: Draw) -> None:
     for handle in arguments.values():
         if isinstance(handle, Result):
             d.run("ReadVariableOp", resource=handle)
+
+
+QUEUES = ["FIFOQueue", "RandomShuffleQueue"]
+QUEUE_OPS = "Enqueue EnqueueMany Dequeue DequeueMany DequeueUpTo Size IsClosed Close".split()
+
+
+@draws(
+    " ".join(f"{op} {op}V2" for op in QUEUES + [f"Queue{name}" for name in QUEUE_OPS]),
+    slack=0,
+    types=[tf.float32, tf.int64, tf.string],
+)
+def queue(d: Draw) -> None:
+    tested = d.op.removesuffix("V2")
+
+    def step(name: str, **arguments: Any) -> Result:
+        op = name + d.op.removeprefix(tested)
+        return d.call(**arguments) if op == d.op else d.run(op, **arguments)
+
+    kind = tested if tested in QUEUES else d.choice(QUEUES)
+    types, shapes, count = [d.dtype, tf.int32], [d.shape(0, 2, empty=False), []], d.int(3, 6)
+    attrs: Arguments = {"capacity": d.choice([-1, 9]), "shared_name": f"q{d.int(0, 2**62)}"}
+    if kind != "FIFOQueue":
+        attrs |= {"min_after_dequeue": d.int(0, 2), "seed": d.int(1, 999), "seed2": d.int(0, 999)}
+    handle = step(kind, component_types=types, shapes=shapes, **attrs)
+    # TensorFlow would wait for ever where Tenon refuses, so no case may run out of room or tuples.
+    if not (d.spoils and tested in QUEUES):
+        for name, batch in (("QueueEnqueue", []), ("QueueEnqueueMany", [count])):
+            parts = zip(shapes, types, strict=True)
+            step(
+                name, handle=handle, components=[d.array(d.values(batch + s), t) for s, t in parts]
+            )
+        step("QueueDequeue", handle=handle, component_types=types)
+        step("QueueIsClosed", handle=handle)
+        step("QueueClose", handle=handle)
+        step("QueueDequeueMany", handle=handle, n=d.int(0, 3), component_types=types)
+        step("QueueDequeueUpTo", handle=handle, n=d.int(1, 6), component_types=types)
+    step("QueueSize", handle=handle)

@@ -15,6 +15,19 @@ reference says what each one does; [the differential tests](../tests/differentia
 Tenon to that. Names that start with `_` are Tenon's own.
 
 This page is generated: `TENON_WRITE_DOCS=1 cargo test -p tenon-differential catalogue`.
+
+## Where Tenon differs
+
+| Ops | Difference |
+|---|---|
+| `AvgPool3D`, `MaxPool3D`, `Conv3D` | With `SAME` padding and a stride over the window, windows start at the edge. So they do in TensorFlow with oneDNN, under XLA and in gradients; its other CPU kernels centre them. |
+| `MaxPool`, `MaxPool3D` | pass over NaN, as TensorFlow does with oneDNN |
+| `FIFOQueue`, `RandomShuffleQueue` | never wait: to enqueue with no room, or to dequeue too many from an open queue, is an error |
+| `Svd`, `SelfAdjointEigV2` | may give a vector with another sign |
+| `FusedPadConv2D`, `FusedResizeAndPadConv2D` | convolve every image of a batch; TensorFlow gets only the first right |
+| random ops with a seed | Inside a function, the sequence starts afresh whenever the caller is compiled again. |
+
+The [data plugin](../plugins/data/README.md) lists its own.
 ";
 
 fn page(runtime: &Runtime) -> String {

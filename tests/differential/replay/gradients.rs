@@ -1,54 +1,31 @@
 //! Gradient functions against central differences, with the inputs' shapes known and unknown.
 
-use tenon_abi::{DType, Edit, Node, NodeId, Output, PartialShape, Patch, Tensor, TensorInfo};
+use tenon_abi::{DType, PartialShape, Tensor, TensorInfo};
 
-use crate::identities::{Attrs, RUNTIME, cast, inner, ints, noise, numbers, run, window};
+use crate::tools::{
+    Attrs, RUNTIME, all, backward, cast, inner, ints, node, noise, numbers, run, window,
+};
 
-/// The gradient for each input, given that for the first output.
-fn backward(node: &Node, inputs: &[Tensor], dy: &Tensor, knows: bool) -> Vec<Option<Tensor>> {
-    let (schema, count) = (RUNTIME.op(node.op()).unwrap(), inputs.len() as u32);
-    let mut node = node.clone().with_inputs((0..count).map(|id| NodeId(id).output(0)));
-    schema.complete(&mut node, &Vec::from_iter(inputs.iter().map(Tensor::dtype))).unwrap();
-    let outputs = RUNTIME.execute(&node, inputs).unwrap();
-    let mut incoming = Vec::from_iter(outputs.iter().map(|y| run("ZerosLike", &[y], &[])));
-    incoming[0] = dy.clone();
-
-    let infos = Vec::from_iter(inputs.iter().map(|x| match knows {
-        true => TensorInfo::of_constant(x.clone()),
-        false => TensorInfo::new(x.dtype(), PartialShape::of_rank(x.rank())),
-    }));
-    let [ys, dys] = [count, count + 1]
-        .map(|id| Vec::from_iter((0..outputs.len()).map(|index| NodeId(id).output(index))));
-    let mut patch = Patch::starting_at(NodeId(count + 2));
-    let results = schema.rules.gradient(&node, &Vec::from_iter(&infos), &ys, &dys, &mut patch);
-    let results = results.unwrap_or_else(|error| panic!("{}: {error}", node.op()));
-
-    let mut values =
-        Vec::from_iter(inputs.iter().map(|x| vec![x.clone()]).chain([outputs, incoming]));
-    let value =
-        |values: &[Vec<Tensor>], at: Output| values[at.node.index()][at.index as usize].clone();
-    for edit in patch.into_edits().1 {
-        let Edit::Add(step) = edit else { panic!("a gradient only adds nodes") };
-        let operands = Vec::from_iter(step.inputs().iter().map(|&at| value(&values, at)));
-        let computed = RUNTIME.execute(&step, &operands);
-        values.push(computed.unwrap_or_else(|error| panic!("{}: {error}", node.op())));
-    }
-    results.into_iter().map(|result| result.map(|at| value(&values, at))).collect()
-}
+const DESCRIPTIONS: [fn(&Tensor) -> TensorInfo; 2] = [
+    |x| TensorInfo::of_constant(x.clone()),
+    |x| TensorInfo::new(x.dtype(), PartialShape::of_rank(x.rank())),
+];
 
 /// Checks each op's gradient for the inputs at these positions.
 fn check(ops: &str, inputs: &[&Tensor], attrs: Attrs, positions: &[usize]) {
     let number = |x: Tensor| numbers(&x)[0].re;
     for op in ops.split_whitespace() {
-        let node = attrs
-            .iter()
-            .fold(Node::new(op, &[]), |node, (name, value)| node.with_attr(name, value.clone()));
-        let y = run(op, inputs, attrs);
-        let dy = noise(y.shape(), y.dtype());
-        let (step, tolerance) = if y.dtype() == DType::F32 { (1e-2, 1e-2) } else { (1e-6, 1e-6) };
-        for knows in [true, false] {
-            let gradients =
-                backward(&node, &Vec::from_iter(inputs.iter().copied().cloned()), &dy, knows);
+        let (mut node, given) = (node(op, attrs), Vec::from_iter(inputs.iter().copied().cloned()));
+        let types = Vec::from_iter(given.iter().map(Tensor::dtype));
+        RUNTIME.op(op).unwrap().complete(&mut node, &types).unwrap();
+        let outputs = all(op, inputs, attrs);
+        let dy = noise(outputs[0].shape(), outputs[0].dtype());
+        let mut incoming = Vec::from_iter(outputs.iter().map(|y| run("ZerosLike", &[y], &[])));
+        incoming[0] = dy.clone();
+        let (step, tolerance) = if dy.dtype() == DType::F32 { (1e-2, 1e-2) } else { (1e-6, 1e-6) };
+        for describe in DESCRIPTIONS {
+            let gradients = backward(&node, [&given, &outputs, &incoming], describe)
+                .unwrap_or_else(|error| panic!("{op}: {error}"));
             for &position in positions {
                 let x = inputs[position];
                 let direction = run("Cos", &[&noise(x.shape(), x.dtype())], &[]);

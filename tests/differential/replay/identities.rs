@@ -1,46 +1,9 @@
 //! Arithmetic that TensorFlow's CPU cannot vouch for, or that recorded cases are too small to
 //! reach, checked against what must hold of it.
 
-use std::sync::LazyLock;
+use tenon_abi::{DType, Node, Tensor};
 
-use tenon_abi::{Attr, Complex64, DType, Node, Tensor};
-use tenon_runtime::Runtime;
-
-pub static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Runtime::builder().threads(3).build().unwrap());
-
-pub type Attrs<'a> = &'a [(&'a str, Attr)];
-
-pub fn all(op: &str, inputs: &[&Tensor], attrs: Attrs) -> Vec<Tensor> {
-    let node = attrs
-        .iter()
-        .fold(Node::new(op, &[]), |node, (name, value)| node.with_attr(name, value.clone()));
-    RUNTIME.execute(&node, &inputs.iter().copied().cloned().collect::<Vec<_>>()).unwrap()
-}
-
-pub fn run(op: &str, inputs: &[&Tensor], attrs: Attrs) -> Tensor {
-    all(op, inputs, attrs).remove(0)
-}
-
-pub fn cast(x: &Tensor, dtype: DType) -> Tensor {
-    run("Cast", &[x], &[("DstT", dtype.into())])
-}
-
-pub fn ints(values: &[usize]) -> Tensor {
-    Tensor::vector(&values.iter().map(|&value| value as i32).collect::<Vec<_>>())
-}
-
-/// Seeded numbers between -1 and 1.
-pub fn noise(shape: &[usize], dtype: DType) -> Tensor {
-    let wave = |at: usize, rate: f64| ((at * at % 7919 + at) as f64 * rate).sin();
-    let values = (0..shape.iter().product())
-        .map(|at| Complex64::new(wave(at + shape.len(), 1.7), wave(at, 2.3)));
-    cast(&Tensor::from_slice(shape, &values.collect::<Vec<_>>()).unwrap(), dtype)
-}
-
-pub fn numbers(x: &Tensor) -> Vec<Complex64> {
-    cast(x, DType::C128).as_slice().unwrap().to_vec()
-}
+use crate::tools::{RUNTIME, all, cast, inner, ints, noise, numbers, run, window};
 
 #[track_caller]
 fn assert_close(ours: &Tensor, expected: &Tensor, tolerance: f64) {
@@ -50,21 +13,8 @@ fn assert_close(ours: &Tensor, expected: &Tensor, tolerance: f64) {
     }
 }
 
-pub fn inner(a: &Tensor, b: &Tensor) -> Tensor {
-    assert_eq!(a.shape(), b.shape());
-    Tensor::scalar(numbers(a).iter().zip(numbers(b)).map(|(a, b)| a * b).sum::<Complex64>())
-}
-
 fn times(a: &Tensor, b: &Tensor, adjoints: [bool; 2]) -> Tensor {
     run("BatchMatMulV2", &[a, b], &[("adj_x", adjoints[0].into()), ("adj_y", adjoints[1].into())])
-}
-
-pub fn window(format: &str, steps: &[(&'static str, [i64; 2])]) -> Vec<(&'static str, Attr)> {
-    let list = |[down, across]: [i64; 2]| {
-        if format == "NCHW" { [1, 1, down, across] } else { [1, down, across, 1] }
-    };
-    let lists = steps.iter().map(|&(name, sizes)| (name, list(sizes).to_vec().into()));
-    lists.chain([("padding", "SAME".into()), ("data_format", format.into())]).collect()
 }
 
 #[test]
@@ -105,6 +55,103 @@ fn the_gradients_of_a_convolution_are_its_adjoints() {
             }
         }
     }
+}
+
+#[test]
+fn convolutions_of_volumes_and_of_many_channels_agree_with_the_general_kernels() {
+    let layers = [
+        ("Conv3D", vec![2, 6, 5, 7, 3], vec![3, 2, 3, 3, 5], vec![1_i64; 5]),
+        ("Conv3D", vec![2, 7, 5, 7, 6], vec![4, 1, 2, 6, 19], vec![1, 2, 1, 3, 1]),
+        ("Conv2D", vec![3, 19, 21, 9], vec![3, 3, 9, 101], vec![1, 1, 2, 1]),
+        ("Conv2D", vec![1, 5, 4, 2], vec![2, 7, 2, 130], vec![1; 4]),
+        ("DepthwiseConv2dNative", vec![3, 40, 41, 43], vec![3, 3, 43, 1], vec![1, 1, 1, 1]),
+    ];
+    for (op, shape, taps, strides) in layers {
+        let attrs = [("strides", strides.into()), ("padding", "SAME".into())];
+        let version = if op == "Conv3D" { "V2" } else { "" };
+        let [single, double] = [DType::F32, DType::F64].map(|dtype| {
+            let (x, filter) = (noise(&shape, dtype), noise(&taps, dtype));
+            let y = run(op, &[&x, &filter], &attrs);
+            let dy = noise(y.shape(), dtype);
+            let dx =
+                run(&format!("{op}BackpropInput{version}"), &[&ints(&shape), &filter, &dy], &attrs);
+            let dw = run(&format!("{op}BackpropFilter{version}"), &[&x, &ints(&taps), &dy], &attrs);
+            assert_close(&inner(&dw, &filter), &inner(&dy, &y), 1e-3);
+            [y, dx, dw]
+        });
+        single.iter().zip(&double).for_each(|(ours, expected)| assert_close(ours, expected, 2e-4));
+    }
+}
+
+/// These are TensorFlow's values with oneDNN on, as it is by default, and under XLA.
+#[test]
+fn windows_that_leave_gaps_in_a_volume_start_at_its_edge() {
+    let x = Tensor::from_slice(&[1, 1, 1, 8, 1], &[1_f32, 2., 3., 4., 5., 6., 7., 8.]).unwrap();
+    let expected = Tensor::from_slice(&[1, 1, 1, 2, 1], &[1_f32, 5.]).unwrap();
+    let strides = ("strides", vec![1_i64, 1, 1, 4, 1].into());
+    let attrs = [strides, ("padding", "SAME".into()), ("ksize", vec![1_i64; 5].into())];
+    assert_eq!(run("AvgPool3D", &[&x], &attrs), expected);
+    assert_eq!(run("MaxPool3D", &[&x], &attrs), expected);
+    assert_eq!(run("Conv3D", &[&x, &x.view(0, &[1; 5]).unwrap()], &attrs[..2]), expected);
+}
+
+/// These are TensorFlow's values with oneDNN on; without it they depend on the NaN's place.
+#[test]
+fn max_pooling_passes_over_nan() {
+    let x = Tensor::from_slice(&[1, 3, 3, 1], &[1., 2., 3., 4., 5., 6., 7., f64::NAN, 9.]).unwrap();
+    let mut attrs = window("NHWC", &[("ksize", [2, 2]), ("strides", [1, 1])]);
+    attrs.push(("padding", "VALID".into()));
+    let expected = Tensor::from_slice(&[1, 2, 2, 1], &[5, 6, 7, 9]).unwrap();
+    for dtype in [DType::F32, DType::F64] {
+        assert_eq!(run("MaxPool", &[&cast(&x, dtype)], &attrs), cast(&expected, dtype));
+    }
+}
+
+#[test]
+fn a_cast_to_the_same_type_changes_nothing() {
+    for dtype in [DType::C64, DType::C128, DType::F16, DType::F64, DType::I8, DType::BOOL] {
+        let x = run("Complex", &[&Tensor::scalar(4_f32), &Tensor::scalar(7_f32)], &[]);
+        let x = if dtype == DType::C64 { x } else { cast(&x, dtype) };
+        assert_eq!(cast(&x, dtype), x);
+    }
+}
+
+#[test]
+fn eigenvectors_are_orthonormal_and_only_stretched() {
+    for (dtype, n, rank) in [(DType::F64, 37, 37), (DType::F64, 9, 2), (DType::C128, 12, 12)] {
+        let (a, b) = (noise(&[n, rank], dtype), noise(&[1, n, rank], dtype));
+        let squares = [&a, &b.reshaped(&[n, rank]).unwrap()].map(|x| times(x, x, [false, true]));
+        let x = run("Sub", &[&squares[0], &squares[1]], &[]);
+        let [e, v] = &all("SelfAdjointEigV2", &[&x], &[])[..] else { panic!("it has two outputs") };
+        assert_close(&times(&x, v, [false; 2]), &run("Mul", &[v, e], &[]), 1e-10);
+        let identity = run("Diag", &[&Tensor::vector(&vec![1.0; n])], &[]);
+        assert_close(&times(v, v, [true, false]), &identity, 1e-10);
+    }
+}
+
+#[test]
+fn long_counts_reach_every_value() {
+    let (len, bins) = (200_003, 7);
+    let ids = ints(&Vec::from_iter((0..len).map(|at| at % 9)));
+    let counts = Vec::from_iter((0..bins).map(|bin| ((len + 8 - bin) / 9) as i32));
+    let size = Tensor::scalar(bins as i32);
+    assert_eq!(run("Bincount", &[&ids, &size, &ints(&[])], &[]), Tensor::vector(&counts));
+    let sums = Vec::from_iter((0..).zip(&counts).map(|(bin, count)| bin * count));
+    assert_eq!(run("DenseBincount", &[&ids, &size, &ids], &[]), Tensor::vector(&sums));
+    let histogram = run("HistogramFixedWidth", &[&ids, &ints(&[0, 9]), &Tensor::scalar(9)], &[]);
+    assert_eq!(histogram.as_slice::<i32>().unwrap()[..bins], counts);
+}
+
+#[test]
+fn queues_refuse_to_wait() {
+    let types = ("component_types", vec![DType::I32].into());
+    let queue = run("FIFOQueueV2", &[], &[types.clone(), ("capacity", 1_i64.into())]);
+    let refusal = |node, inputs: &[Tensor]| RUNTIME.execute(&node, inputs).unwrap_err().to_string();
+    let dequeue = Node::new("QueueDequeueV2", &[]).with_attr(types.0, types.1);
+    assert!(refusal(dequeue, std::slice::from_ref(&queue)).contains("enqueue first"));
+    all("QueueEnqueueV2", &[&queue, &ints(&[1])], &[]);
+    let enqueue = Node::new("QueueEnqueueV2", &[]);
+    assert!(refusal(enqueue, &[queue, ints(&[2])]).contains("dequeue first"));
 }
 
 #[test]
@@ -167,6 +214,17 @@ fn factors_multiply_back() {
         &identity(70, DType::F64),
         1e-8,
     );
+    for dtype in [DType::F64, DType::C128] {
+        let (x, b) = (noise(&[150, 160], dtype), noise(&[150, 67], dtype));
+        let positive = run("AddV2", &[&times(&x, &x, [false, true]), &identity(150, dtype)], &[]);
+        let lower = run("Cholesky", &[&positive], &[]);
+        assert_close(&times(&lower, &lower, [false, true]), &positive, 1e-10);
+        for is_adjoint in [false, true] {
+            let solved =
+                run("MatrixTriangularSolve", &[&lower, &b], &[("adjoint", is_adjoint.into())]);
+            assert_close(&times(&lower, &solved, [is_adjoint, false]), &b, 1e-10);
+        }
+    }
     let indefinite = run("Cholesky", &[&run("Neg", &[&identity(2, DType::F64)], &[])], &[]);
     assert!(numbers(&indefinite)[0].is_nan());
 }

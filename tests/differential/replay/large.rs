@@ -2,7 +2,8 @@
 //! tiles, and each element says where it came from.
 
 use tenon_abi::{Node, Tensor};
-use tenon_runtime::Runtime;
+
+use crate::tools::RUNTIME;
 
 const SHAPE: [usize; 3] = [37, 45, 71];
 
@@ -18,7 +19,7 @@ fn tabulate(shape: [usize; 3], element: impl Fn([usize; 3]) -> i64) -> Tensor {
 
 fn run(node: Node, inputs: &[Tensor]) -> Tensor {
     let inputs = [&[tabulate(SHAPE, position)], inputs].concat();
-    Runtime::builder().threads(3).build().unwrap().execute(&node, &inputs).unwrap().remove(0)
+    RUNTIME.execute(&node, &inputs).unwrap().remove(0)
 }
 
 fn op(name: &str) -> Node {

@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tenon_abi::{Code, DType, Edit, Node, NodeId, Output, Patch, Result, Tensor, TensorInfo};
-use tenon_runtime::{ArgType, OpSchema, Runtime};
+use tenon_abi::{Code, DType, Node, NodeId, Output, Result, Tensor, TensorInfo};
+use tenon_runtime::{ArgType, OpSchema};
 
 use crate::cases::{self, Case, Input, Verdict};
+use crate::tools::{RUNTIME, backward};
 
 const ELEMENT_ATTRS: [&str; 4] = ["T", "Tparams", "dtype", "element_dtype"];
 
@@ -37,10 +38,10 @@ fn dot(a: &Tensor, b: &Tensor) -> f64 {
 
 impl Trace {
     /// Runs a case with its elements replaced by a pattern.
-    fn of(runtime: &Runtime, case: &Case, salt: f64) -> Result<Self> {
+    fn of(case: &Case, salt: f64) -> Result<Self> {
         let mut trace = Self::default();
         for (step, id) in case.steps.iter().zip((0..).step_by(2)) {
-            let (schema, mut node) = (runtime.op(step.node.op()).unwrap(), step.node.clone());
+            let (schema, mut node) = (RUNTIME.op(step.node.op()).unwrap(), step.node.clone());
             let place = |(index, input): (usize, &Input)| match *input {
                 Input::Tensor(ref tensor) => {
                     trace.values.insert(NodeId(id).output(index), tensor.clone());
@@ -72,7 +73,7 @@ impl Trace {
             let inputs: Vec<Tensor> =
                 places.iter().map(|place| trace.values[place].clone()).collect();
             schema.complete(&mut node, &Vec::from_iter(inputs.iter().map(Tensor::dtype)))?;
-            let outputs = runtime.execute(&node, &inputs)?.into_iter().enumerate();
+            let outputs = RUNTIME.execute(&node, &inputs)?.into_iter().enumerate();
             trace
                 .values
                 .extend(outputs.map(|(index, value)| (NodeId(id + 1).output(index), value)));
@@ -94,13 +95,9 @@ impl Trace {
     }
 
     /// The loss's gradient for every value, or `None` if the op under test lets none through.
-    fn gradients(
-        &self,
-        runtime: &Runtime,
-        tested: &str,
-    ) -> Result<Option<HashMap<Output, Tensor>>> {
+    fn gradients(&self, tested: &str) -> Result<Option<HashMap<Output, Tensor>>> {
         let run =
-            |op, inputs: &[Tensor]| Ok(runtime.execute(&Node::new(op, &[]), inputs)?.remove(0));
+            |op, inputs: &[Tensor]| Ok(RUNTIME.execute(&Node::new(op, &[]), inputs)?.remove(0));
         let seeds =
             self.floats(1).map(|(place, value)| (place, pattern(value.shape(), place, 0.5)));
         let mut gradients: HashMap<Output, Tensor> = seeds.collect();
@@ -111,38 +108,22 @@ impl Trace {
             if !outputs.iter().any(|place| gradients.contains_key(place)) {
                 continue;
             }
-            let mut values = self.values.clone();
-            let incoming: Vec<Output> =
-                (0..outputs.len()).map(|index| NodeId(999).output(index)).collect();
-            for (&place, output) in incoming.iter().zip(&outputs) {
-                let zeros: Result<Tensor> = run("ZerosLike", &[values[output].clone()]);
-                values.insert(place, gradients.get(output).cloned().unwrap_or(zeros?));
-            }
-            let describe = |place| {
-                TensorInfo::new(Tensor::dtype(&values[place]), values[place].shape().into())
+            let values = |places: &[Output]| {
+                Vec::from_iter(places.iter().map(|place| self.values[place].clone()))
             };
-            let infos: Vec<TensorInfo> = node.inputs().iter().map(describe).collect();
-            let (rules, mut patch) =
-                (&runtime.op(node.op()).unwrap().rules, Patch::starting_at(NodeId(1000)));
+            let incoming = outputs.iter().map(|place| match gradients.get(place) {
+                Some(gradient) => Ok(gradient.clone()),
+                None => run("ZerosLike", &[self.values[place].clone()]),
+            });
+            let incoming = incoming.collect::<Result<Vec<_>>>()?;
+            let shaped = |x: &Tensor| TensorInfo::new(x.dtype(), x.shape().into());
             let found =
-                rules.gradient(node, &Vec::from_iter(&infos), &outputs, &incoming, &mut patch)?;
+                backward(node, [&values(node.inputs()), &values(&outputs), &incoming], shaped)?;
             if found.is_empty() && node.op() == tested {
                 return Ok(None);
             }
-            for (edit, id) in patch.into_edits().1.into_iter().zip(1000..) {
-                let Edit::Add(node) = edit else { panic!("a gradient may only add nodes") };
-                let inputs =
-                    Vec::from_iter(node.inputs().iter().map(|place| values[place].clone()));
-                let outputs = runtime.execute(&node, &inputs)?.into_iter().enumerate();
-                values.extend(outputs.map(|(index, value)| (NodeId(id).output(index), value)));
-            }
-            for (&input, place) in node.inputs().iter().zip(found) {
-                let shares = Vec::from_iter(
-                    place
-                        .map(|place| values[&place].clone())
-                        .into_iter()
-                        .chain(gradients.remove(&input)),
-                );
+            for (&input, share) in node.inputs().iter().zip(found) {
+                let shares = Vec::from_iter(share.into_iter().chain(gradients.remove(&input)));
                 if !shares.is_empty() {
                     gradients.insert(input, run("AddN", &shares)?);
                 }
@@ -153,8 +134,8 @@ impl Trace {
 }
 
 /// The change in the loss between two runs, and what the gradients predict of it.
-fn changes(runtime: &Runtime, case: &Case, [from, to]: [Trace; 2]) -> Result<Option<(f64, f64)>> {
-    let Some(gradients) = from.gradients(runtime, case.op())? else { return Ok(None) };
+fn changes(case: &Case, [from, to]: [Trace; 2]) -> Result<Option<(f64, f64)>> {
+    let Some(gradients) = from.gradients(case.op())? else { return Ok(None) };
     let share = |(place, start): (Output, &Tensor)| {
         gradients
             .get(&place)
@@ -165,18 +146,17 @@ fn changes(runtime: &Runtime, case: &Case, [from, to]: [Trace; 2]) -> Result<Opt
 
 #[test]
 fn gradients_match_differences() {
-    let runtime = Runtime::new().unwrap();
     let files = ["array", "lists"].map(|family| cases::folder().join(format!("{family}.cases.gz")));
     let (mut checked, mut faults) = (BTreeSet::new(), Vec::new());
     for case in cases::read_files(files.iter().filter(|file| file.exists())) {
         // Some ops take no floats.
-        let [Ok(from), Ok(to)] = [1.0, 2.0].map(|salt| Trace::of(&runtime, &case, salt)) else {
+        let [Ok(from), Ok(to)] = [1.0, 2.0].map(|salt| Trace::of(&case, salt)) else {
             continue;
         };
         if !matches!(case.verdict, Verdict::Accepted) || AS_IN_TENSORFLOW.contains(&case.op()) {
             continue;
         }
-        let fault = match changes(&runtime, &case, [from, to]) {
+        let fault = match changes(&case, [from, to]) {
             Ok(Some((real, predicted))) if (real - predicted).abs() < 1e-9 => {
                 checked.insert(case.op().to_owned());
                 continue;

@@ -6,9 +6,13 @@ mod compare;
 mod gradients;
 mod identities;
 mod large;
+#[path = "../../../core/conformance/src/ledger.rs"]
+mod ledger;
 mod linear_gradients;
 mod registry;
+mod sessions;
 mod shapes;
+mod tools;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;

@@ -44,7 +44,7 @@ macro_rules! cross_unchanged {
     )*};
 }
 
-cross_unchanged!((), bool, u64, usize);
+cross_unchanged!((), bool, u8, u64, usize);
 
 /// Implements [`Cross`] from two closure-like conversions. The second runs in an `unsafe` block,
 /// and may rely on the contract of [`Cross::receive`].

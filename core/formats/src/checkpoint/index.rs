@@ -7,9 +7,9 @@ use prost::Message;
 use tenon_abi::{Code, FileSystem, Result, bail, ensure, status};
 
 use super::table;
-use crate::foreign;
 use crate::proto::bundle_header_proto::Endianness;
 use crate::proto::{BundleEntryProto, BundleHeaderProto, VersionDef};
+use crate::refuse_placeholder;
 
 /// The version of the format that Tenon reads and writes.
 const VERSION: i32 = 1;
@@ -38,7 +38,7 @@ impl Index {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
-        foreign::refuse_placeholder(bytes)?;
+        refuse_placeholder(bytes)?;
         let (mut header, mut entries) = (None, BTreeMap::new());
         let read = table::read(bytes, |key, value| {
             if key.is_empty() {

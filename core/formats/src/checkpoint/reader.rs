@@ -8,8 +8,8 @@ use tenon_abi::{Buffer, Code, DType, FileSystem, Result, Shape, Tensor, bail, en
 use super::index::Index;
 use super::{Slice, checksum_of_lengths, data_uri, masked};
 use crate::convert::{dtype_from_proto, split_lengths, split_strings, stored_shape};
-use crate::foreign;
 use crate::proto::BundleEntryProto;
+use crate::refuse_placeholder;
 
 const COPY_AGAIN: &str = "copy or download it again";
 
@@ -39,10 +39,15 @@ impl<'a> Reader<'a> {
         self.index.entries.keys().map(Vec::as_slice).filter(|key| !key.starts_with(&[0]))
     }
 
+    /// A tensor's type and shape, which the index alone tells.
+    pub fn describe(&self, name: &[u8]) -> Result<(DType, Shape)> {
+        let entry = self.entry(name)?;
+        Ok((dtype_from_proto(entry.dtype), stored_shape(entry.shape.as_ref())?))
+    }
+
     /// A whole tensor, however it was saved.
     pub fn read(&self, name: &[u8]) -> Result<Tensor> {
-        let shape = stored_shape(self.entry(name)?.shape.as_ref())?;
-        self.read_slice(name, &Slice::all(shape))
+        self.read_slice(name, &Slice::all(self.describe(name)?.1))
     }
 
     /// A part of a tensor, which need not be one of those that it was saved in.
@@ -122,7 +127,7 @@ impl<'a> Reader<'a> {
 fn decode(entry: &BundleEntryProto, shard: Buffer) -> Result<Tensor> {
     let (dtype, shape) = (dtype_from_proto(entry.dtype), stored_shape(entry.shape.as_ref())?);
     let damaged = |why: &str| {
-        let placeholder = foreign::refuse_placeholder(shard.bytes()).err();
+        let placeholder = refuse_placeholder(shard.bytes()).err();
         placeholder.unwrap_or_else(|| status!(DataLoss, "the file is {why}; {COPY_AGAIN}"))
     };
     let mismatch = || damaged("corrupt: a tensor does not match its checksum");

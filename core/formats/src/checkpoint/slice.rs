@@ -65,7 +65,7 @@ impl Slice {
     }
 
     /// The dimensions of the whole tensor.
-    pub fn whole(&self) -> &[usize] {
+    pub(super) fn whole(&self) -> &[usize] {
         &self.whole
     }
 

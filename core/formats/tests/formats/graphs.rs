@@ -45,7 +45,7 @@ fn impossible_constants_are_refused() {
     assert_refused(sized(1 << 33, "dtype: DT_FLOAT float_val: 1"), "too large");
     assert_refused(sized(1 << 62, "dtype: DT_FLOAT"), "too large");
     assert_refused(sized(1 << 30, "dtype: DT_STRING"), "too large");
-    assert_refused(sized(1 << 40, "dtype: DT_STRING tensor_content: 'a'"), "cut short");
+    assert_refused(sized(1 << 32, "dtype: DT_STRING tensor_content: 'a'"), "cut short");
     assert_refused(sized(-1, "dtype: DT_FLOAT"), "cannot have the shape [?]");
     assert_refused(sized(2, "dtype: DT_FLOAT tensor_content: 'abc'"), "takes 8 bytes, but has 3");
     assert_refused(sized(1, "dtype: DT_INT4"), "cannot hold");

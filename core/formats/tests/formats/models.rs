@@ -1,5 +1,5 @@
 use tenon_abi::{DType, Dim, PartialShape};
-use tenon_formats::saved_model::{self, Asset, MetaGraph};
+use tenon_formats::saved_model::MetaGraph;
 use tenon_formats::{Located, locate};
 use tenon_local::Local;
 
@@ -7,8 +7,8 @@ use crate::{Scratch, assert_refused, contents, fixture};
 
 fn saved_model(uri: &str) -> (String, Vec<MetaGraph>) {
     match locate(&Local, uri).unwrap() {
-        Located::SavedModel { folder, meta_graphs } => (folder, meta_graphs),
-        Located::Graph(_) => panic!("{uri} was taken for a GraphDef"),
+        Located::SavedModel { folder, meta_graphs, .. } => (folder, meta_graphs),
+        _ => panic!("{uri} was taken for a GraphDef"),
     }
 }
 
@@ -21,7 +21,8 @@ fn a_tf1_model_has_tags_assets_and_a_main_op() {
     );
     let (meta, signature) = (&graphs[0], &graphs[0].signatures["serving_default"]);
     assert_eq!(meta.init_op.as_deref(), Some("start"));
-    assert_eq!(meta.assets, [Asset { tensor: "words:0".into(), filename: "words.txt".into() }]);
+    let assets = Vec::from_iter(meta.assets.iter().map(|x| (&*x.tensor, &*x.filename)));
+    assert_eq!(assets, [("words:0", "words.txt")]);
     assert_eq!(meta.saver.as_ref().unwrap().restore_op, "save/restore_all");
     assert_eq!(signature.method, "tensorflow/serving/predict");
     assert_eq!(
@@ -112,8 +113,9 @@ fn a_path_with_no_model_gets_advice() {
 
 #[test]
 fn no_part_of_a_model_passes_for_the_whole() {
-    let model = contents("tf2/saved_model.pb");
+    let (model, scratch) = (contents("tf2/saved_model.pb"), Scratch::new());
     for len in (0..model.len()).step_by(97) {
-        assert!(saved_model::parse(model[..len].to_vec().into()).is_err(), "{len} bytes");
+        let path = scratch.write("saved_model.pb", &model[..len]);
+        assert!(locate(&Local, &path).is_err(), "{len} bytes");
     }
 }

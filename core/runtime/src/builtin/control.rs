@@ -1,8 +1,6 @@
 //! The definitions of calls, branches and loops.
 
-use tenon_abi::{
-    CPU, Dim, FunctionRef, Infer, KernelDef, Node, Op, PartialShape, Registrar, Result, Values,
-};
+use tenon_abi::{CPU, FunctionRef, Infer, KernelDef, Node, Op, PartialShape, Registrar, Result};
 
 use super::{forward, identity};
 
@@ -12,14 +10,6 @@ pub fn is_functional(node: &Node) -> bool {
         node.op().trim_start_matches("Stateless").trim_start_matches("Stateful"),
         "PartitionedCall" | "If" | "Case" | "While"
     )
-}
-
-/// The functions that a node names.
-pub fn callees(node: &Node) -> impl Iterator<Item = &FunctionRef> {
-    node.attrs.iter().flat_map(|(_, attr)| match attr.values() {
-        Values::Function(functions) => functions,
-        _ => &[],
-    })
 }
 
 /// The functions of a `Case` by index, or of an `If` for false and then true.
@@ -117,14 +107,7 @@ fn register_dataflow(registrar: &mut Registrar) {
 
 fn merge(op: &mut Infer) -> Result<()> {
     op.outputs[1].shape = PartialShape::of_rank(0);
-    let shapes: Option<Vec<&[Dim]>> = (0..op.inputs.len()).map(|input| op.dims(input)).collect();
-    match shapes.as_deref() {
-        Some([first, rest @ ..]) if rest.iter().all(|dims| dims.len() == first.len()) => {
-            let agreed = |(axis, &dim): (usize, &Dim)| {
-                if rest.iter().all(|dims| dims[axis] == dim) { dim } else { Dim::UNKNOWN }
-            };
-            op.set_shape(0, first.iter().enumerate().map(agreed))
-        }
-        _ => Ok(()),
-    }
+    let shapes = op.inputs.iter().map(|input| input.shape.clone());
+    op.outputs[0].shape = shapes.reduce(|a, b| a.common(&b)).unwrap_or_default();
+    Ok(())
 }

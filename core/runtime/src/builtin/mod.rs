@@ -6,13 +6,16 @@ mod control;
 mod variables;
 
 use tenon_abi::{
-    ANY_DEVICE, Attr, CPU, Call, DType, Dim, Gradient, Header, Infer, KernelDef, Node, Op, Output,
+    ANY_DEVICE, Attr, CPU, Call, DType, Gradient, Header, Infer, KernelDef, Node, Op, Output,
     PartialShape, Registrar, Result, Tensor, TensorInfo, ensure,
 };
 
-pub use self::control::{branches, callees, is_functional};
+pub use self::control::{branches, is_functional};
 
 pub const PLUGIN: &str = "core";
+
+/// The attribute of a node whose gradient the model replaces, as `tf.custom_gradient` does.
+pub const CUSTOM_GRADIENT: &str = "_gradient_op_type";
 
 pub static HEADER: Header = Header::new(
     PLUGIN,
@@ -42,11 +45,11 @@ pub fn arg(index: usize, dtype: DType) -> Node {
 
 /// An `_Arg` that declares what `info` knows of its shape, and of the variable behind it.
 pub fn described_arg(index: usize, info: &TensorInfo) -> Node {
-    let node = arg(index, info.dtype).with_attr("shape", without_symbols(&info.shape));
+    let node = arg(index, info.dtype).with_attr("shape", info.shape.without_symbols());
     match info.held().filter(|_| info.dtype == DType::RESOURCE) {
         Some(held) => node
             .with_attr("held_type", held.dtype)
-            .with_attr("held_shape", without_symbols(&held.shape)),
+            .with_attr("held_shape", held.shape.without_symbols()),
         None => node,
     }
 }
@@ -59,11 +62,6 @@ pub fn declared_by(arg: &Node) -> Result<TensorInfo> {
         info.set_held(TensorInfo::new(dtype, optional("held_shape")));
     }
     Ok(info)
-}
-
-pub fn without_symbols(shape: &PartialShape) -> PartialShape {
-    let number = |dim: &Dim| dim.value().map_or(Dim::UNKNOWN, Dim::from);
-    shape.dims().map(|dims| dims.iter().map(number).collect()).unwrap_or_default()
 }
 
 pub fn retval(index: usize, value: Output) -> Node {

@@ -7,11 +7,30 @@ use tenon_abi::{
     Code, DType, Edit, Node, NodeId, Output, Patch, Result, TensorInfo, bail, ensure, status,
 };
 
-use super::tape::{Entry, Rule, carries_gradient};
+use super::tape::{Entry, Rule, carries_gradient, record_copy};
 use super::{Context, Tape, Value, refs};
 use crate::builtin;
 
-pub(super) fn propagate(
+impl Tape {
+    /// The gradient of the sum of `target` for each source, or `None` for one that it does not
+    /// depend on. This frees the recording as it goes.
+    pub fn gradient(self, target: &Value, sources: &[&Value]) -> Result<Vec<Option<Value>>> {
+        let entries = self.into_entries();
+        propagate(entries, &[(target, None)], sources)
+    }
+
+    /// As [`gradient`](Self::gradient), but the tape persists, and there may be several targets,
+    /// each with the gradient to start from in place of ones.
+    pub fn gradients(
+        &self,
+        targets: &[(&Value, Option<&Value>)],
+        sources: &[&Value],
+    ) -> Result<Vec<Option<Value>>> {
+        self.unrecorded(|| propagate(self.entries(), targets, sources))
+    }
+}
+
+fn propagate(
     mut entries: Vec<Rc<Entry>>,
     targets: &[(&Value, Option<&Value>)],
     sources: &[&Value],
@@ -120,7 +139,7 @@ pub(super) fn pull_back_to(
 ) -> Result<Vec<Value>> {
     let twin = |input: &Value| {
         let twin = input.twin(input.variable().cloned());
-        super::tape::record_op(&Node::new("Identity", &[]), &[input], std::slice::from_ref(&twin));
+        record_copy(input, &twin);
         twin
     };
     let twins: Vec<Value> = inputs.iter().map(twin).collect();
@@ -179,6 +198,16 @@ impl Context {
         incoming: &[Option<Value>],
         wanted: &[bool],
     ) -> Result<Vec<Option<Value>>> {
+        if node.attrs.find(builtin::CUSTOM_GRADIENT).is_some()
+            && !self.0.options.ignore_custom_gradients
+        {
+            bail!(
+                Unimplemented,
+                "the model gives {:?} a custom gradient, which Tenon cannot run: if the forward ops' \
+                 gradient will do, as it does for swish, set ContextOptions::ignore_custom_gradients",
+                node.name()
+            );
+        }
         let infos: Vec<TensorInfo> = entry.inputs.iter().map(Value::info).collect::<Result<_>>()?;
         let (schema, node, _) = self.runtime().completed(node, &infos)?;
         // The inputs, outputs and incoming gradients are the outputs of three imaginary nodes.

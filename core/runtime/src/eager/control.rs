@@ -1,11 +1,10 @@
 //! Branches and loops that work both eagerly and in a trace.
 
-use tenon_abi::{DType, Dim, FunctionRef, Node, PartialShape, Result, TensorInfo, ensure};
+use tenon_abi::{DType, FunctionRef, Node, PartialShape, Result, TensorInfo, ensure};
 
 use super::trace::{self, Body};
 use super::{Context, Value, refs};
-use crate::builtin::without_symbols;
-use crate::plan::{branch_for, is_true};
+use crate::session::plan::{branch_for, is_true};
 
 pub(super) type Branch<'a> = Box<dyn FnOnce() -> Result<Vec<Value>> + 'a>;
 
@@ -110,7 +109,7 @@ fn types(infos: &[TensorInfo]) -> Vec<DType> {
 }
 
 fn shapes(infos: &[TensorInfo]) -> Vec<PartialShape> {
-    infos.iter().map(|info| without_symbols(&info.shape)).collect()
+    infos.iter().map(|info| info.shape.without_symbols()).collect()
 }
 
 /// Keeps of each shape only what also holds of the other's, and says whether that lost anything.
@@ -119,11 +118,7 @@ fn widen(infos: &mut [TensorInfo], others: &[TensorInfo], subject: &str) -> Resu
     ensure!(ours == theirs, "{subject} different types: {ours:?} and {theirs:?}");
     let mut lost = false;
     for (info, other) in infos.iter_mut().zip(others) {
-        let common = |(&a, &b): (&Dim, &Dim)| if a == b { a } else { Dim::UNKNOWN };
-        let shape = match (info.shape.dims(), other.shape.dims()) {
-            (Some(a), Some(b)) if a.len() == b.len() => a.iter().zip(b).map(common).collect(),
-            _ => PartialShape::default(),
-        };
+        let shape = info.shape.common(&other.shape);
         lost |= shape != info.shape;
         info.shape = shape;
     }

@@ -1,14 +1,13 @@
 //! The gradients of a branch or loop in a trace. Each runs the forward computation again, inside a
 //! branch or loop of its own, and differentiates that.
 
-use tenon_abi::{DType, Effect, FunctionRef, Node, Result, Tensor, bail};
+use tenon_abi::{DType, Effect, FunctionRef, Node, Result, Tensor, bail, ensure};
 
 use super::backward::{pull_back_to, scatter, sum, zero_for};
 use super::control::Branch;
 use super::tape::{Entry, carries_gradient};
 use super::{Context, Value, refs, trace};
 use crate::builtin;
-use crate::plan::invariants;
 
 impl Context {
     pub(super) fn control_gradient(
@@ -44,7 +43,7 @@ impl Context {
     }
 
     /// Refuses a branch or loop that would not do the same if it ran again.
-    fn check_repeatable(&self, node: &Node) -> Result<()> {
+    pub(super) fn check_repeatable(&self, node: &Node) -> Result<()> {
         for name in self.session().functions_called_by(&[node.clone()].into_iter().collect())? {
             for inner in self.session().function(&name)?.nodes() {
                 let is_stateful =
@@ -63,6 +62,17 @@ impl Context {
         Ok(())
     }
 
+    /// No plan has looked at the functions of a loaded loop yet.
+    fn check_results(&self, function: &FunctionRef, expected: usize) -> Result<()> {
+        let (name, function) = (function.name(), self.session().function(function.name())?);
+        let count = function.nodes().iter().filter(|node| node.op() == "_Retval").count();
+        ensure!(
+            count == expected,
+            "the loop's function {name:?} returns {count} values, not {expected}"
+        );
+        Ok(())
+    }
+
     fn loop_gradient(
         &self,
         node: &Node,
@@ -71,7 +81,9 @@ impl Context {
         wanted: &[bool],
     ) -> Result<Vec<Option<Value>>> {
         let (cond, body): (FunctionRef, FunctionRef) = (node.attr("cond")?, node.attr("body")?);
-        let fixed = invariants(&*self.session().function(body.name())?);
+        self.check_results(&cond, 1)?;
+        self.check_results(&body, entry.inputs.len())?;
+        let fixed = self.session().function(body.name())?.invariants();
         let varying: Vec<usize> =
             (0..entry.inputs.len()).filter(|index| !fixed.contains(index)).collect();
         let with_fixed = |values: &[Value]| {
@@ -124,7 +136,7 @@ impl Context {
                 for (stack, &index) in state[1..stacks_at].iter().zip(&varying) {
                     let popped =
                         self.execute(&list_op("TensorListPopBack", index), &[stack, &unknown])?;
-                    let shape = builtin::without_symbols(&entry.outputs[index].info()?.shape);
+                    let shape = entry.outputs[index].info()?.shape.without_symbols();
                     values.push(self.op(
                         &Node::new("EnsureShape", &[]).with_attr("shape", shape),
                         &[&popped[1]],

@@ -6,35 +6,41 @@ use tenon_abi::{
     CustomDevice, DType, Dispatcher, Function, Node, Object, PartialShape, Result, Tensor, ensure,
     status,
 };
+use tenon_formats::proto::{FunctionDef, Message};
 
-use super::context::Place;
+use super::place::Place;
 use super::thread::Choices;
 use super::value::Data;
-use super::{Context, Policy, Value, refs, tape};
-use crate::Cancellation;
+use super::{Context, Policy, Value, refs, tape, trace, types_of};
+use crate::{Cancellation, OpSchema};
 
 /// How many custom devices a copy may pass through.
 const MAX_HOPS: usize = 64;
 
-/// A context as one of its custom devices sees it.
+/// A context as one of its custom devices sees it, or a server.
 #[derive(Clone)]
-struct Host {
+pub(super) struct Host {
     context: Context,
-    place: Arc<Place>,
+    place: Option<Arc<Place>>,
     cancellation: Cancellation,
 }
 
-fn handles(values: &[&Value]) -> Vec<Object> {
+pub(super) fn handles(values: &[&Value]) -> Vec<Object> {
     values.iter().map(|&value| Object::new(value.clone())).collect()
 }
 
-fn values(handles: &[Object]) -> Result<Vec<Value>> {
+pub(super) fn values(handles: &[Object]) -> Result<Vec<Value>> {
     handles.iter().map(|handle| handle.get().cloned()).collect()
 }
 
 impl Context {
+    /// This context, as a server sees it.
+    pub(crate) fn dispatcher(self) -> Box<dyn Dispatcher> {
+        Box::new(Host { context: self, place: None, cancellation: Cancellation::default() })
+    }
+
     /// Calls a custom device, and puts its name in front of an error.
-    fn ask<T>(
+    pub(super) fn ask<T>(
         &self,
         place: &Arc<Place>,
         cancellation: &Cancellation,
@@ -42,7 +48,7 @@ impl Context {
     ) -> Result<T> {
         let host = Host {
             context: self.clone(),
-            place: place.clone(),
+            place: Some(place.clone()),
             cancellation: cancellation.child(),
         };
         let device =
@@ -59,11 +65,7 @@ impl Context {
         place: &Arc<Place>,
         cancellation: &Cancellation,
     ) -> Result<Vec<Value>> {
-        let types: Vec<_> = inputs
-            .iter()
-            .map(|input| tenon_abi::TensorInfo::new(input.dtype(), Default::default()))
-            .collect();
-        let (_, node, expected) = self.runtime().completed(node, &types)?;
+        let (_, node, expected) = self.runtime().completed(node, &types_of(inputs))?;
         self.ask(place, cancellation, |device, host| {
             let outputs = values(&device.execute(&node, &handles(inputs), host)?)?;
             let given: Vec<DType> = outputs.iter().map(Value::dtype).collect();
@@ -118,6 +120,18 @@ impl Context {
 }
 
 impl Value {
+    /// Its copy on a device. Gradients flow through it.
+    pub fn to_device(&self, device: &str) -> Result<Self> {
+        let context = self.context();
+        if trace::is_active() {
+            return context.op(&Node::new("Identity", &[]).with_device(device), &[self]);
+        }
+        let copy =
+            context.transfer(self, &context.place(device)?, &Cancellation::default())?.twin(None);
+        tape::record_copy(self, &copy);
+        Ok(copy)
+    }
+
     /// The parts of a custom device's value; the reverse of [`Context::pack`].
     pub fn unpack(&self) -> Result<Vec<Value>> {
         let place =
@@ -166,15 +180,16 @@ impl Dispatcher for Host {
     }
 
     fn wrap(&self, payload: Object, dtype: DType, shape: PartialShape) -> Object {
-        let data = Data::Custom { payload, shape, place: self.place.clone() };
-        Object::new(Value::new(&self.context, dtype, data))
+        let Some(place) = self.place.clone() else { return Object::default() };
+        Object::new(Value::new(&self.context, dtype, Data::Custom { payload, shape, place }))
     }
 
     fn payload(&self, handle: &Object) -> Option<Object> {
+        let own = self.place.as_ref()?;
+        let is_own =
+            |place| Arc::ptr_eq(place, own) || (own.link.is_some() && own.shares_task(place));
         match handle.get::<Value>().ok()?.data() {
-            Data::Custom { payload, place, .. } if Arc::ptr_eq(place, &self.place) => {
-                Some(payload.clone())
-            }
+            Data::Custom { payload, place, .. } if is_own(place) => Some(payload.clone()),
             _ => None,
         }
     }
@@ -189,5 +204,31 @@ impl Dispatcher for Host {
 
     fn cancel(&self) {
         self.cancellation.cancel();
+    }
+
+    fn check_running(&self) -> Result<()> {
+        self.cancellation.check()
+    }
+
+    fn output_types(&self, node: &Node) -> Result<Vec<DType>> {
+        let unknown = || status!(NotFound, "no plugin defines the op {}", node.op());
+        let schema = self.context.runtime().op(node.op()).ok_or_else(unknown)?;
+        let outputs = OpSchema::spread(&schema.outputs, node)?.into_iter();
+        Ok(outputs.map(|(arg, dtype)| if arg.is_ref { DType::RESOURCE } else { dtype }).collect())
+    }
+
+    fn allocate(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        self.context.0.pool.allocate(dtype, shape)
+    }
+
+    fn define(&self, function: &[u8]) -> Result<()> {
+        let corrupt = |error| status!(InvalidArgument, "the function is corrupt: {error}");
+        self.context.session().add_function(&FunctionDef::decode(function).map_err(corrupt)?)
+    }
+
+    fn undefine(&self, name: &str) -> Result<()> {
+        let was_there = self.context.session().remove_function(name);
+        self.context.forget_calls(name);
+        was_there.then_some(()).ok_or_else(|| status!(NotFound, "there is no function {name:?}"))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenon_abi::{Code, DType, Node, Result, bail, ensure, status};
 
-use super::context::Place;
+use super::place::Place;
 use super::thread::Choices;
 use super::{Context, Policy, Value, tape, trace};
 use crate::{Cancellation, builtin};
@@ -29,7 +29,7 @@ impl Context {
             false => self.dispatch(node, inputs, &choices, None)?,
         };
         if recording {
-            tape::record_op(node, inputs, &outputs);
+            tape::record_op(node, trace::variable_writes(), inputs, &outputs);
         }
         Ok(outputs)
     }
@@ -60,17 +60,13 @@ impl Context {
             }
             (None, _) => self.beside(inputs),
         };
-        if place.custom().is_none() && owner.is_none() {
+        let is_custom = |place: &Arc<Place>| place.custom().is_some();
+        if !is_custom(place) && !inputs.iter().any(|input| input.place().is_some_and(is_custom)) {
             return self.run(node, inputs, place, choices, cancellation);
         }
         let cancellation = cancellation.cloned().unwrap_or_default();
-        if place.custom().is_none() {
-            let copy_out = |input: &&Value| match input.place().and_then(|place| place.custom()) {
-                Some(_) => self.transfer(input, place, &cancellation),
-                None => Ok((*input).clone()),
-            };
-            let copies: Vec<Value> = inputs.iter().map(copy_out).collect::<Result<_>>()?;
-            return self.run(node, &super::refs(&copies), place, choices, Some(&cancellation));
+        if !place.is_layered() {
+            return self.dispatch_across(node, inputs, place, choices, &cancellation);
         }
         match self.intercept(node, inputs, place, &cancellation) {
             Err(error) if error.code() == Code::Unimplemented && builtin::is_functional(node) => {
@@ -83,7 +79,7 @@ impl Context {
 
     /// The device of a variable among the inputs, or else of one that is not on the first CPU.
     fn beside<'a>(&'a self, inputs: &[&'a Value]) -> &'a Arc<Place> {
-        let physical = |input: &&'a Value| input.place().filter(|place| place.custom().is_none());
+        let physical = |input: &&'a Value| input.place().filter(|place| !place.is_layered());
         let mut handles = inputs.iter().filter(|input| input.dtype() == DType::RESOURCE);
         let elsewhere =
             || inputs.iter().filter_map(physical).find(|place| !Arc::ptr_eq(place, &self.0.cpu));
@@ -116,10 +112,10 @@ impl Context {
     }
 }
 
-/// The custom device that any of the inputs belong to.
+/// The custom device that any of the inputs belong to, remote ones aside.
 fn custom_owner<'a>(node: &Node, inputs: &[&'a Value]) -> Result<Option<&'a Arc<Place>>> {
     let mut owners =
-        inputs.iter().filter_map(|input| input.place().filter(|place| place.custom().is_some()));
+        inputs.iter().filter_map(|input| input.place().filter(|place| place.is_layered()));
     let Some(first) = owners.next() else { return Ok(None) };
     match owners.find(|other| !Arc::ptr_eq(other, first)) {
         Some(other) => bail!(

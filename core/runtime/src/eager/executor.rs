@@ -1,12 +1,14 @@
 //! Executors: where a thread's ops run.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use tenon_abi::{Result, Status, Tensor, ensure, status};
 
-use super::value::Promise;
 use crate::{Cancellation, lock};
+
+/// An output of an op that has been queued.
+pub(super) type Promise = Arc<OnceLock<Result<Tensor>>>;
 
 type Job = Box<dyn FnOnce(&Cancellation) -> Result<Vec<Tensor>> + Send>;
 

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use tenon_abi::{
     DType, Function, FunctionRef, Node, NodeId, PartialShape, Result, TensorInfo, ensure,
 };
+use tenon_formats::saved_model::Signature;
 
 use super::trace::{self, Body};
 use super::{Context, Value, Variable, refs, tape};
 use crate::session::request;
-use crate::{Signature, builtin, lock};
+use crate::{builtin, lock};
 
 /// A function of a context, with the variables that it uses. Its first call optimizes it.
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl GraphFunction {
     }
 
     /// The context that it belongs to.
-    pub fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         &self.context
     }
 
@@ -88,13 +89,13 @@ impl GraphFunction {
         &self.call
     }
 
-    /// Its nodes. Its arguments are the inputs and then the [`captures`](Self::captures).
+    /// Its nodes. Its arguments are the inputs, and then the values from outside that it uses.
     pub fn function(&self) -> Result<Arc<Function>> {
         self.context.session().function(&self.name)
     }
 
     /// The values from outside that it uses, which are mostly variables' handles.
-    pub fn captures(&self) -> &[Value] {
+    pub(crate) fn captures(&self) -> &[Value] {
         &self.captures
     }
 }

@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
-use tenon_abi::{ANY_DEVICE, DType, FunctionRef, Kernel, Node, Result, Tensor, TensorInfo, Values};
+use tenon_abi::{
+    ANY_DEVICE, DType, Effect, FunctionRef, Kernel, Node, Result, Tensor, TensorInfo, Values,
+};
 
-use super::context::Place;
+use super::executor::Promise;
+use super::place::Place;
 use super::thread::Choices;
-use super::value::{Data, Promise};
+use super::value::Data;
 use super::{Context, Value};
-use crate::context::KernelContext;
 use crate::devices::OpenDevice;
-use crate::plan::{check_output, in_device_memory, missing_kernels, prepare_best};
+use crate::session::context::KernelContext;
+use crate::session::plan::{check_output, in_device_memory, missing_kernels, prepare_best};
 use crate::{Callable, Cancellation, Options, builtin, direct};
 
 /// How many ops a context keeps prepared.
@@ -27,6 +30,7 @@ struct Ready {
     node: Node,
     input_types: Vec<DType>,
     asked: Arc<Place>,
+    soft_placement: bool,
     /// Where it runs, after soft placement.
     place: Arc<Place>,
     work: Work,
@@ -116,7 +120,8 @@ impl Context {
         choices: &Choices,
         cancellation: Option<&Cancellation>,
     ) -> Result<Vec<Value>> {
-        let ready = self.ready(node, inputs, place)?;
+        let soft_placement = choices.soft_placement.unwrap_or(self.0.options.soft_placement);
+        let ready = self.ready(node, inputs, place, soft_placement)?;
         let own_memory = !ready.place.physical()?.uses_host_memory;
         for (input, &on_device) in inputs.iter().zip(&ready.inputs) {
             // What a kernel wants in host memory, such as a shape, may come from anywhere.
@@ -139,27 +144,60 @@ impl Context {
         };
         let outputs = promises.iter().zip(&ready.outputs).map(pending).collect();
         let (context, inputs) = (self.clone(), super::owned(inputs));
-        let job = move |cancellation: &Cancellation| {
-            ready.compute(&context, &super::refs(&inputs), Some(cancellation))
+        let own = cancellation.cloned();
+        let job = move |shared: &Cancellation| {
+            ready.compute(&context, &super::refs(&inputs), own.as_ref().or(Some(shared)))
         };
         executor.enqueue(Box::new(job), promises)?;
         Ok(outputs)
     }
 
-    fn ready(&self, node: &Node, inputs: &[&Value], place: &Arc<Place>) -> Result<Arc<Ready>> {
+    /// Drops the kernels that were prepared, so that seeded random ops start afresh and calls look
+    /// their functions up again.
+    pub fn clear_kernels(&self) {
+        self.0.kernels.0.clear();
+    }
+
+    /// Drops what was compiled for the calls, branches and loops that name a function.
+    pub(super) fn forget_calls(&self, function: &str) {
+        self.0.kernels.0.retain(|_, ready| ready.node.functions().all(|f| f.name() != function));
+    }
+
+    fn ready(
+        &self,
+        node: &Node,
+        inputs: &[&Value],
+        place: &Arc<Place>,
+        soft_placement: bool,
+    ) -> Result<Arc<Ready>> {
         let (cache, key) = (&self.0.kernels.0, fingerprint(node, inputs, place));
-        if let Some(ready) = cache.get(&key).filter(|ready| ready.serves(node, inputs, place)) {
+        if let Some(ready) = cache.get(&key)
+            && ready.soft_placement == soft_placement
+            && ready.serves(node, inputs, place)
+        {
             return Ok(ready.clone());
         }
-        let ready = Arc::new(self.prepare(node, inputs, place)?);
+        let ready = Arc::new(self.prepare(node, inputs, place, soft_placement)?);
         if cache.len() >= MAX_CACHED {
-            cache.clear();
+            // A seeded random op that is prepared again repeats its numbers, so such ops go last.
+            let is_stateful =
+                |op: &str| self.runtime().op(op).is_some_and(|op| op.effect == Effect::Stateful);
+            cache.retain(|_, ready| is_stateful(ready.node.op()));
+            if cache.len() >= MAX_CACHED / 2 {
+                cache.clear();
+            }
         }
         cache.insert(key, ready.clone());
         Ok(ready)
     }
 
-    fn prepare(&self, given: &Node, inputs: &[&Value], asked: &Arc<Place>) -> Result<Ready> {
+    fn prepare(
+        &self,
+        given: &Node,
+        inputs: &[&Value],
+        asked: &Arc<Place>,
+        soft_placement: bool,
+    ) -> Result<Ready> {
         let unknown = |&dtype: &DType| TensorInfo::new(dtype, Default::default());
         let input_types: Vec<DType> = inputs.iter().map(|input| input.dtype()).collect();
         let infos: Vec<TensorInfo> = input_types.iter().map(unknown).collect();
@@ -167,18 +205,28 @@ impl Context {
         let ready = |place: &Arc<Place>, work, inputs, on_device: Vec<bool>| {
             let (node, input_types, asked) = (given.clone(), input_types.clone(), asked.clone());
             let outputs = types.iter().copied().zip(on_device).collect();
-            Ready { node, input_types, asked, place: place.clone(), work, inputs, outputs }
+            Ready {
+                node,
+                input_types,
+                asked,
+                soft_placement,
+                place: place.clone(),
+                work,
+                inputs,
+                outputs,
+            }
         };
         let mut refusal = node.op().to_owned();
-        let fallback =
-            Some(&self.0.cpu).filter(|_| self.0.options.soft_placement && !schema.expands);
+        let on_handles = input_types.iter().chain(&types).any(|dtype| !dtype.is_plain());
+        let as_graph = schema.expands || (asked.physical()?.compiles && !on_handles);
+        let fallback = Some(&self.0.cpu).filter(|_| soft_placement && !as_graph);
         for place in std::iter::once(asked).chain(fallback) {
-            let (runtime, device) = (self.runtime().clone(), place.physical()?.clone());
+            let (runtime, device) = (self.runtime(), place.physical()?.clone());
             let own_memory = !device.uses_host_memory;
             let kernels = [&place.name.device_type, ANY_DEVICE]
                 .map(|t| runtime.0.registries.kernels_for(&node, t));
-            let (state, pool) = (self.session().state().clone(), Some(self.0.pool.clone()));
-            let context = KernelContext { runtime, state, device, pool };
+            let context = KernelContext::new(self.session(), self.session().options(), device);
+            let context = KernelContext { pool: Some(self.0.pool.clone()), ..context };
             let outputs: Vec<TensorInfo> = types.iter().map(unknown).collect();
             match prepare_best(
                 &kernels.concat(),
@@ -202,10 +250,12 @@ impl Context {
                 }
             }
         }
-        if !schema.expands && !builtin::is_functional(&node) {
+        if !as_graph && !builtin::is_functional(&node) {
             return Err(missing_kernels([refusal]));
         }
-        let work = Work::Graph(self.as_graph(&node, infos, types.len(), asked.physical()?)?);
+        let (device, fallback) = (asked.physical()?.name.clone(), soft_placement);
+        let options = Options { device, fallback, ..self.session().options().clone() };
+        let work = Work::Graph(self.as_graph(&node, infos, types.len(), options)?);
         Ok(ready(asked, work, vec![false; inputs.len()], vec![false; types.len()]))
     }
 
@@ -215,7 +265,7 @@ impl Context {
         node: &Node,
         mut inputs: Vec<TensorInfo>,
         outputs: usize,
-        device: &OpenDevice,
+        options: Options,
     ) -> Result<Callable> {
         if let Some(callee) = node.attrs.find("f").and_then(|f| f.get::<FunctionRef>()) {
             for arg in self
@@ -232,8 +282,6 @@ impl Context {
                 input.into_iter().for_each(|input| *input = declared.clone());
             }
         }
-        let (device, fallback) = (device.name.clone(), self.0.options.soft_placement);
-        let options = Options { device, fallback, ..self.session().options().clone() };
         self.session().compile_with(direct::alone(node, &inputs, outputs), options)
     }
 

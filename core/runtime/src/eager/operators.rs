@@ -5,7 +5,8 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::sync::LazyLock;
 
-use tenon_abi::{DType, Node, Result, Tensor};
+use tenon_abi::{DType, Node, Result, Tensor, status};
+use tenon_formats::values::coerce;
 
 use super::Value;
 
@@ -70,18 +71,16 @@ impl Value {
 
     /// A scalar of this value's type.
     fn like(&self, number: f64) -> Result<Value> {
-        let context = self.context();
-        match self.dtype() {
-            DType::F32 => Ok(context.constant(Tensor::scalar(number as f32))),
-            dtype => {
-                let is_exact = !dtype.is_integer() || number.fract() == 0.0;
-                tenon_abi::ensure!(
-                    is_exact,
+        let scalar = match self.dtype() {
+            DType::F32 => Tensor::scalar(number as f32),
+            dtype => coerce(Tensor::scalar(number), dtype).map_err(|_| {
+                status!(
+                    InvalidArgument,
                     "{number} is not a value of {dtype}: cast the tensor first"
-                );
-                context.constant(Tensor::scalar(number)).cast(dtype)
-            }
-        }
+                )
+            })?,
+        };
+        Ok(self.context().constant(scalar))
     }
 }
 

@@ -6,9 +6,9 @@ use std::cell::Cell;
 use tenon_abi::{FunctionRef, Node, Result, Tensor, bail, ensure, status};
 
 use super::{Context, Value, refs};
-use crate::builtin;
-use crate::graph::at_node;
-use crate::plan::{MAX_NESTING, branch_for, is_true};
+use crate::builtin::{self, CUSTOM_GRADIENT};
+use crate::session::graph::at_node;
+use crate::session::plan::{MAX_NESTING, branch_for, is_true};
 
 thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
@@ -20,7 +20,16 @@ impl Context {
         let call =
             |attr, inputs: &[&Value]| self.replay(node.attr::<FunctionRef>(attr)?.name(), inputs);
         if node.op().ends_with("Call") {
-            return call("f", inputs);
+            let results = call("f", inputs)?;
+            // A tape sees only the ops inside, so the mark of the call moves to one of them.
+            return match node.attrs.find(CUSTOM_GRADIENT).filter(|_| !results.is_empty()) {
+                Some(mark) => {
+                    let marked =
+                        Node::new("IdentityN", &[]).with_attr(CUSTOM_GRADIENT, mark.clone());
+                    self.execute(&marked.with_name(node.name()), &refs(&results))
+                }
+                None => Ok(results),
+            };
         }
         let first = |values: &[&Value]| -> Result<Tensor> {
             values
@@ -80,7 +89,9 @@ impl Context {
                         Vec::new()
                     }
                     ("_Effects" | "NoOp", _) => Vec::new(),
-                    ("Identity", &[input]) => vec![input.clone()],
+                    ("Identity", &[input]) if node.attrs.find(CUSTOM_GRADIENT).is_none() => {
+                        vec![input.clone()]
+                    }
                     ("Const", _) => vec![self.constant(node.attr("value")?)],
                     (op, _) if builtin::is_functional(node) && op.ends_with("Call") => {
                         self.interpret(node, &inputs)?

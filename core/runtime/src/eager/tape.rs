@@ -1,12 +1,12 @@
 //! Tapes, which record ops so as to differentiate them.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use tenon_abi::{DType, Node, Result, ensure};
+use tenon_abi::{DType, Node, Result};
 
-use super::{Context, Value, backward, owned, trace};
+use super::{Value, owned};
 
 thread_local! {
     /// The tapes that are recording.
@@ -16,7 +16,7 @@ thread_local! {
 type CustomGradient = dyn Fn(&[Value]) -> Result<Vec<Option<Value>>>;
 
 pub(super) enum Rule {
-    /// With the count of [`trace::variable_writes`] when it ran.
+    /// With how many writes to variables had been traced when it ran.
     Op(Node, usize),
     Custom(Box<CustomGradient>),
 }
@@ -78,26 +78,20 @@ impl Tape {
         self.0.borrow_mut().watched.insert(value.id(), value.clone());
     }
 
-    /// The gradient of the sum of `target` for each source, or `None` for one that it does not
-    /// depend on. This frees the recording as it goes.
-    pub fn gradient(self, target: &Value, sources: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let entries = std::mem::take(&mut self.0.borrow_mut().entries);
-        drop(self);
-        backward::propagate(entries, &[(target, None)], sources)
+    pub(super) fn entries(&self) -> Vec<Rc<Entry>> {
+        self.0.borrow().entries.clone()
     }
 
-    /// As [`gradient`](Self::gradient), but the tape persists, and there may be several targets,
-    /// each with the gradient to start from in place of ones.
-    pub fn gradients(
-        &self,
-        targets: &[(&Value, Option<&Value>)],
-        sources: &[&Value],
-    ) -> Result<Vec<Option<Value>>> {
-        let entries = self.0.borrow().entries.clone();
+    pub(super) fn into_entries(self) -> Vec<Rc<Entry>> {
+        std::mem::take(&mut self.0.borrow_mut().entries)
+    }
+
+    /// Does `work` unseen by this tape.
+    pub(super) fn unrecorded<T>(&self, work: impl FnOnce() -> T) -> T {
         let was_recording = self.stop();
-        let gradients = backward::propagate(entries, targets, sources);
+        let outcome = work();
         TAPES.with_borrow_mut(|tapes| tapes.extend(was_recording.then(|| self.0.clone())));
-        gradients
+        outcome
     }
 
     /// Stops recording, and says whether it was.
@@ -141,8 +135,12 @@ pub(super) fn would_record(inputs: &[&Value]) -> bool {
     })
 }
 
-pub(super) fn record_op(node: &Node, inputs: &[&Value], outputs: &[Value]) {
-    record(inputs, outputs, || Rule::Op(node.clone(), trace::variable_writes()));
+pub(super) fn record_op(node: &Node, writes: usize, inputs: &[&Value], outputs: &[Value]) {
+    record(inputs, outputs, || Rule::Op(node.clone(), writes));
+}
+
+pub(super) fn record_copy(original: &Value, copy: &Value) {
+    record(&[original], std::slice::from_ref(copy), || Rule::Op(Node::new("Identity", &[]), 0));
 }
 
 pub(super) fn record_custom(
@@ -167,40 +165,4 @@ fn record(inputs: &[&Value], outputs: &[Value], rule: impl FnOnce() -> Rule) {
             }
         }
     });
-}
-
-impl Context {
-    /// Gives a computation a gradient of your own. `forward` returns its outputs, and a function
-    /// from their gradients to those of `inputs`, which must list each variable that it uses.
-    pub fn custom_gradient<B: Fn(&[Value]) -> Result<Vec<Option<Value>>> + 'static>(
-        &self,
-        inputs: &[&Value],
-        forward: impl FnOnce() -> Result<(Vec<Value>, B)>,
-    ) -> Result<Vec<Value>> {
-        let paused = pause();
-        let inner = Tape::new();
-        let (outputs, backward) = forward()?;
-        let listed: HashSet<usize> = inputs.iter().map(|input| input.id()).collect();
-        let is_unlisted =
-            |input: &Value| input.variable().is_some() && !listed.contains(&input.id());
-        let unlisted =
-            inner.0.borrow().entries.iter().any(|entry| entry.inputs.iter().any(is_unlisted));
-        ensure!(
-            !unlisted,
-            "a custom gradient uses a variable whose handle is not among its inputs"
-        );
-        drop(inner);
-        // The rule is known only to the tapes of this moment. Whoever differentiates the finished
-        // graph must get an error, not the gradient of the forward ops.
-        let message = "a custom gradient does not outlive its trace, branch or loop";
-        let barrier = Node::new("PreventGradient", &[]).with_attr("message", message);
-        let bar = |output: Value| {
-            if trace::is_active() { self.op(&barrier, &[&output]) } else { Ok(output) }
-        };
-        let outputs: Vec<Value> = outputs.into_iter().map(bar).collect::<Result<_>>()?;
-        drop(paused);
-        let outputs: Vec<Value> = outputs.iter().map(|output| output.twin(None)).collect();
-        record_custom(inputs, &outputs, backward);
-        Ok(outputs)
-    }
 }

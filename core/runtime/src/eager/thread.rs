@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenon_abi::Result;
 
-use super::context::Place;
+use super::place::Place;
 use super::{Context, Executor, Policy};
 
 thread_local! {
@@ -44,6 +44,7 @@ pub(super) struct Choices {
     pub device: Option<Arc<Place>>,
     pub policy: Option<Policy>,
     pub executor: Option<Executor>,
+    pub soft_placement: Option<bool>,
 }
 
 impl Context {

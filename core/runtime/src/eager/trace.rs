@@ -9,11 +9,11 @@ use tenon_abi::{
     DType, Effect, Function, Node, NodeId, Output, Result, TensorInfo, ensure, status,
 };
 
-use super::context::Place;
+use super::place::Place;
 use super::value::Data;
 use super::{Context, Value, tape};
 use crate::builtin;
-use crate::graph::{SymbolTable, name_unknowns};
+use crate::session::graph::{SymbolTable, name_unknowns};
 
 thread_local! {
     /// A function being traced, and then the branches and loop bodies inside it.
@@ -238,7 +238,7 @@ impl Body {
             let TensorInfo { dtype, shape, .. } = trace.info(result);
             builtin::retval(index, result)
                 .with_attr("T", *dtype)
-                .with_attr("shape", builtin::without_symbols(shape))
+                .with_attr("shape", shape.without_symbols())
         };
         let retvals: Vec<Node> = results.iter().enumerate().map(retval).collect();
         let effects = Node::new("_Effects", &[]).with_controls(trace.last_effect);

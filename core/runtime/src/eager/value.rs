@@ -1,15 +1,15 @@
 //! The tensors of eager execution.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use tenon_abi::{
-    DType, Element, Node, Object, Output, PartialShape, Result, Shape, Tensor, TensorInfo, bail,
-    status,
+    DType, Element, Object, Output, PartialShape, Result, Shape, Tensor, TensorInfo, bail, status,
 };
 
-use super::context::Place;
-use super::{Context, tape, trace};
+use super::Context;
+use super::executor::Promise;
+use super::place::Place;
 use crate::{Cancellation, DeviceName};
 
 /// A tensor on a device of a [`Context`]; or one that an executor has yet to compute; or, while a
@@ -36,8 +36,6 @@ impl Remembered {
         value
     }
 }
-
-pub(super) type Promise = Arc<OnceLock<Result<Tensor>>>;
 
 #[derive(Clone)]
 pub(super) enum Data {
@@ -112,7 +110,13 @@ impl Value {
     pub(super) fn info(&self) -> Result<TensorInfo> {
         let mut info = match self.data() {
             Data::Traced { info, .. } => return Ok((**info).clone()),
-            Data::Custom { shape, .. } => TensorInfo::new(self.dtype(), shape.clone()),
+            Data::Custom { payload, shape, place } => match place.custom() {
+                Some(device) if shape.rank().is_none() => {
+                    let shape = device.shape(payload).map_err(|e| e.context(&place.name))?;
+                    TensorInfo::new(self.dtype(), shape)
+                }
+                _ => TensorInfo::new(self.dtype(), shape.clone()),
+            },
             Data::Ready(..) | Data::Pending(..) => match self.resolved()?.0 {
                 tensor if tensor.device_memory().is_none() && tensor.dtype().is_plain() => {
                     TensorInfo::of_constant(tensor.clone())
@@ -140,6 +144,9 @@ impl Value {
 
     /// Its dimensions. Inside a traced function they may not be known, which is an error.
     pub fn shape(&self) -> Result<Shape> {
+        if let Data::Ready(tensor, _) = self.data() {
+            return Ok(tensor.shape().into());
+        }
         let shape = self.info()?.shape;
         shape
             .known()
@@ -151,8 +158,28 @@ impl Value {
         self.place().map(|place| &place.name)
     }
 
+    /// Whether ops of `context` can take it.
+    #[doc(hidden)]
+    pub fn belongs_to(&self, context: &Context) -> bool {
+        self.context().is(context)
+    }
+
+    /// The tensor where it lies, which may be a device's memory, and the device whose memory that
+    /// is. This waits for it. A value of a custom device or of a trace has none, which is an error.
+    #[doc(hidden)]
+    pub fn stored(&self) -> Result<(&Tensor, &DeviceName)> {
+        let (tensor, place) = self.resolved()?;
+        let left_on_host = tensor.device_memory().is_none() && !place.physical()?.uses_host_memory;
+        Ok((tensor, if left_on_host { &self.context().0.cpu.name } else { &place.name }))
+    }
+
     /// Its elements in host memory. This waits for them, and reports a failure to compute them.
     pub fn tensor(&self) -> Result<Tensor> {
+        if let Data::Ready(tensor, _) = self.data()
+            && tensor.device_memory().is_none()
+        {
+            return Ok(tensor.clone());
+        }
         let context = self.context();
         let copy = context.transfer(self, &context.0.cpu, &Cancellation::default())?;
         context.moved(&copy, None)
@@ -161,18 +188,6 @@ impl Value {
     /// Its only element.
     pub fn item<T: Element>(&self) -> Result<T> {
         self.tensor()?.item().cloned()
-    }
-
-    /// Its copy on a device. Gradients flow through it.
-    pub fn to_device(&self, device: &str) -> Result<Self> {
-        let (context, identity) = (self.context(), Node::new("Identity", &[]));
-        if trace::is_active() {
-            return context.op(&identity.with_device(device), &[self]);
-        }
-        let copy =
-            context.transfer(self, &context.place(device)?, &Cancellation::default())?.twin(None);
-        tape::record_op(&identity, &[self], std::slice::from_ref(&copy));
-        Ok(copy)
     }
 }
 

@@ -13,9 +13,10 @@ use tenon_formats::proto::{
     self, FunctionDefLibrary, GraphDef, Message, NodeDef, SaverDef, SignatureDef, VersionDef,
 };
 
-use super::{Names, OLDEST_PRODUCER, function_def, identity, node_def};
+use super::{OLDEST_PRODUCER, function_def, identity};
 use crate::eager::{GraphFunction, Value, Variable};
-use crate::{Runtime, builtin, uri};
+use crate::encode::{Names, node_def};
+use crate::{Runtime, log, uri};
 
 const GRAPH_FILE: &str = "saved_model.pb";
 const CHECKPOINT: &str = "variables/variables";
@@ -53,7 +54,7 @@ pub fn save_model(
     let outcome = stage();
     // An object store has no folder left to delete.
     let _ = files.delete_tree(&staging);
-    outcome
+    outcome.map_err(log::public_error)
 }
 
 fn move_in(files: &dyn FileSystem, staging: &str, folder: &str) -> Result<()> {
@@ -235,7 +236,7 @@ fn describe(
     let description = proto::TensorInfo {
         encoding: Some(proto::tensor_info::Encoding::Name(format!("{node}:0"))),
         dtype: dtype_to_proto(info.dtype),
-        tensor_shape: Some(shape_to_proto(&builtin::without_symbols(&info.shape))),
+        tensor_shape: Some(shape_to_proto(&info.shape.without_symbols())),
     };
     ensure!(
         side.insert(name.to_owned(), description).is_none(),

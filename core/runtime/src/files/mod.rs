@@ -4,6 +4,7 @@ mod confined;
 mod derived;
 mod glob;
 mod prefetch;
+mod shared;
 pub mod uri;
 
 use std::borrow::Cow;
@@ -16,6 +17,7 @@ use tenon_abi::{
 };
 
 pub use confined::Confined;
+pub use shared::SharedFiles;
 
 /// The schemes of Tenon's own filesystems, and the plugins that bring them.
 const OUR_SCHEMES: [(&str, &str); 6] = [

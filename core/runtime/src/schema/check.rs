@@ -2,10 +2,7 @@
 
 use tenon_abi::{Attr, DType, Node, Result, Values, ensure, status};
 
-use super::{Arg, ArgType, AttrKind, AttrSchema, OpSchema};
-
-/// The most tensors that one input or output of an op can stand for.
-const MAX_LIST: usize = 1 << 16;
+use super::{Arg, ArgType, AttrKind, AttrSchema, MAX_LIST, OpSchema};
 
 impl OpSchema {
     /// Fills in the attributes that have defaults or follow from the inputs' types, checks the
@@ -52,7 +49,8 @@ impl OpSchema {
         Ok(tensors)
     }
 
-    pub(crate) fn add_defaults(&self, node: &mut Node) {
+    /// Gives the node the default of each attribute that it lacks.
+    pub fn add_defaults(&self, node: &mut Node) {
         for schema in &self.attrs {
             if let Some(default) = &schema.default
                 && node.attrs.find(&schema.name).is_none()
@@ -97,7 +95,7 @@ impl OpSchema {
 
 impl Arg {
     /// How many tensors this is, unless the node lacks the attribute that says.
-    pub(crate) fn len(&self, node: &Node) -> Option<usize> {
+    pub fn len(&self, node: &Node) -> Option<usize> {
         match (&self.count, &self.arg_type) {
             (Some(count), _) => node.attrs.find(count)?.get(),
             (None, ArgType::List(types)) => Some(node.attrs.find(types)?.count()),

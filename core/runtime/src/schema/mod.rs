@@ -2,8 +2,12 @@
 
 mod check;
 mod parse;
+mod proto;
 
 use tenon_abi::{Attr, DType, Effect, OpRules};
+
+/// The most tensors that one input or output of an op can stand for.
+pub const MAX_LIST: usize = 1 << 16;
 
 /// A registered op.
 #[non_exhaustive]
@@ -53,15 +57,22 @@ pub enum ArgType {
 
 /// The kind of an attribute's items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum AttrKind {
+    /// `int`, of 64 bits.
     Int,
+    /// `float`, of 32 bits.
     Float,
+    /// `bool`.
     Bool,
+    /// `string`, of any bytes.
     String,
+    /// `type`, an element type.
     Type,
+    /// `shape`, which may be partly unknown.
     Shape,
+    /// `tensor`, a constant.
     Tensor,
+    /// `func`, the name of a function.
     Function,
 }
 

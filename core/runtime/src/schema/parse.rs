@@ -4,6 +4,8 @@ use tenon_abi::{
     Attr, Bytes, DType, Dim, FunctionRef, OpDef, OpRules, PartialShape, Result, Status, Tensor,
     bail, ensure, status,
 };
+use tenon_formats::convert::{shape_from_proto, tensor_from_proto};
+use tenon_formats::proto::{Message, from_text};
 
 use super::{Arg, ArgType, AttrKind, AttrSchema, OpSchema};
 
@@ -51,10 +53,11 @@ fn quoted(text: &str) -> Option<&str> {
     text[1..].strip_suffix(quote)
 }
 
+/// A name, in which TensorFlow lets `>` mark off a namespace, as in `Addons>Gelu`.
 fn identifier(text: &str) -> Result<String> {
     let text = text.trim();
     let valid = text.starts_with(|first: char| !first.is_ascii_digit())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_>".contains(c));
     ensure!(valid, "{text:?} is not a name");
     Ok(text.to_owned())
 }
@@ -185,17 +188,29 @@ fn default(text: &str, schema: &AttrSchema) -> Option<Attr> {
         AttrKind::String => read(text, list, |text| quoted(text).map(Bytes::from)),
         AttrKind::Type => read(text, list, dtype),
         AttrKind::Shape => read(text, list, shape),
-        AttrKind::Tensor => read::<Tensor>(text, list, |_| None),
+        AttrKind::Tensor => read(text, list, tensor),
         AttrKind::Function => read(text, list, |text| quoted(text).map(FunctionRef::new)),
     }
 }
 
+/// A shape, which TensorFlow's own definitions write as a message in braces.
 fn shape(text: &str) -> Option<PartialShape> {
     if text == "unknown" {
         return Some(PartialShape::default());
+    }
+    if text.starts_with('{') {
+        return Some(shape_from_proto(&message(text, "TensorShapeProto")?));
     }
     let dim = |text: &str| {
         Some(if text == "-1" { Dim::UNKNOWN } else { text.parse::<usize>().ok()?.into() })
     };
     split(between(text, "[", "]")?, ',').map(dim).collect()
+}
+
+fn tensor(text: &str) -> Option<Tensor> {
+    tensor_from_proto(&message(text, "TensorProto")?).ok()
+}
+
+fn message<M: Message + Default>(text: &str, name: &str) -> Option<M> {
+    from_text(name, between(text, "{", "}")?).ok()
 }

@@ -66,7 +66,7 @@ impl Direct {
             self.windows(input, geometry.input, geometry, groups)
         } else {
             let len = checked_product([geometry.batch, reach[0], reach[1], geometry.channels])?;
-            let padded = cpu.scratch.floats(len)?;
+            let padded = cpu.scratch(len)?;
             pad(team, input, geometry, reach, padded);
             self.windows(padded, reach, geometry, groups)
         };

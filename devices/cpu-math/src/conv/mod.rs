@@ -2,6 +2,7 @@
 
 pub(crate) mod depthwise;
 mod direct;
+pub(crate) mod gradient;
 mod line;
 mod transforms;
 mod winograd;

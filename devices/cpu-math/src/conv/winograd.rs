@@ -146,7 +146,7 @@ impl Winograd {
                 run_block(Team::alone(isa), shares.of(worker), block)
             });
         } else {
-            let scratch = Shared::new(cpu.scratch.floats(len)?);
+            let scratch = Shared::new(cpu.scratch(len)?);
             (0..blocks).for_each(|block| run_block(cpu.team, scratch, block));
         }
         Ok(())

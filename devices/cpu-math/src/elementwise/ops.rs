@@ -53,6 +53,16 @@ pub enum Binary {
 }
 
 impl Unary {
+    /// Writes the function of each of `from` to `to`, on this thread.
+    ///
+    /// # Panics
+    /// If their lengths differ.
+    pub fn map(self, isa: Isa, from: &[f32], to: &mut [f32]) {
+        assert_eq!(from.len(), to.len(), "there is a result for each value");
+        // SAFETY: both hold so many floats.
+        unsafe { self.apply(isa, from.as_ptr(), to.as_mut_ptr(), to.len()) }
+    }
+
     /// About how many cycles a vector takes.
     pub(super) fn cycles(self) -> usize {
         use Activation::{Identity, LeakyRelu, Relu, Relu6};

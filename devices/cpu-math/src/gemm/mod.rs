@@ -187,11 +187,9 @@ impl Cpu<'_> {
         assert_holds(output, left.rows, right.columns);
         let product = Unpacked::new(self.team.isa, left, right);
         if !output.is_empty() {
-            let scratch = self.scratch.floats(product.scratch_len()?)?;
+            let (team, scratch) = (self.team, self.scratch(product.scratch_len()?)?);
             // SAFETY: the output fits the product and is borrowed mutably.
-            unsafe {
-                product.run(self.team, scratch, Target::new(output, right.columns, epilogue))
-            };
+            unsafe { product.run(team, scratch, Target::new(output, right.columns, epilogue)) };
         }
         Ok(())
     }
@@ -210,7 +208,7 @@ impl Cpu<'_> {
         let ([depth, columns], rows) = (right.shape(), left.rows);
         assert_eq!(left.columns, depth, "the operands' depths agree");
         assert_holds(output, rows, columns);
-        let left = left.as_left(self.team, self.scratch.floats(left.left_len()?)?);
+        let left = left.as_left(self.team, self.scratch(left.left_len()?)?);
         let target = Target::new(output, columns, epilogue);
         // SAFETY: the shapes agree, and the output is borrowed mutably.
         unsafe { Product { rows, left, right: right.right(0), target }.run(self.team) };

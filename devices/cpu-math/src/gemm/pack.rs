@@ -73,6 +73,9 @@ impl Packing {
     /// packing's shape.
     pub(crate) unsafe fn pack(&self, team: Team, source: &Matrix, to: Shared) {
         let cycles = self.depth * self.columns;
+        if cycles == 0 {
+            return;
+        }
         team.split(self.columns.div_ceil(TASK_COLUMNS), cycles, &|strips, _| {
             for start in strips.map(|strip| strip * TASK_COLUMNS) {
                 let end = self.columns.min(start + TASK_COLUMNS);

@@ -1,6 +1,7 @@
 use fastrand::Rng;
 use tenon_cpu_math::{
-    Convolution, Cpu, Depthwise, Expansion, Geometry, Matrix, Pooling, Strategy, Window,
+    Convolution, Cpu, Depthwise, Expansion, FilterGradient, Geometry, Matrix, Pairs, Pooling,
+    Strategy, Window,
 };
 
 use crate::{Ending, assert_close, for_cases, pick, random};
@@ -198,6 +199,41 @@ fn depthwise_convolutions_after_an_expansion() {
                 .run_expanded(cpu, expansion, &narrow.input, &narrow.geometry, epilogue, output)
                 .unwrap();
         });
+    });
+}
+
+#[test]
+fn filter_gradients() {
+    for_cases(20, |cpu, rng| {
+        let channels @ [inputs, outputs] = [rng.usize(1..11), rng.usize(1..90)];
+        let (taps, stride, lines, width) = (rng.usize(1..4), rng.usize(1..3), rng.usize(1..5), 6);
+        let input = random(rng, lines * width * stride * inputs);
+        let output = random(rng, lines * width * outputs);
+        // Each tap starts a pixel further on, and skips a line.
+        let pairs = |tap: usize, line: usize| {
+            let (input, output) = (line * width * stride, line * width + tap);
+            (tap != line).then_some(Pairs { input, output, count: width - tap })
+        };
+        let sum = |at: usize| {
+            let (tap, row, column) = (at / outputs / inputs, at / outputs % inputs, at % outputs);
+            let pixels = (0..lines).filter_map(|line| pairs(tap, line)).flat_map(|pairs| {
+                (0..pairs.count).map(move |k| (pairs.input + k * stride, pairs.output + k))
+            });
+            let term =
+                |(x, y): (usize, usize)| input[x * inputs + row] * output[y * outputs + column];
+            1.0 + pixels.map(term).map(f64::from).sum::<f64>()
+        };
+        let job = FilterGradient {
+            input: &input,
+            output: &output,
+            channels,
+            stride,
+            lines,
+            pairs: &pairs,
+        };
+        let mut gradient = vec![1.0; taps * inputs * outputs];
+        cpu.add_filter_gradient(&job, &mut gradient);
+        assert_close(&gradient, &(0..gradient.len()).map(sum).collect::<Vec<_>>());
     });
 }
 

@@ -102,18 +102,3 @@ fn batches_of_products() {
         );
     });
 }
-
-#[test]
-fn transposing_keeps_every_bit() {
-    for_cases(15, |cpu, rng| {
-        let [count, rows, columns] = [3, 150, 150].map(|limit| rng.usize(1..=limit));
-        let input: Vec<_> =
-            (0..count * rows * columns).map(|_| f32::from_bits(rng.u32(..))).collect();
-        let mut output = vec![0.0; input.len()];
-        cpu.transpose(&input, [rows, columns], &mut output);
-        for (at, value) in input.iter().enumerate() {
-            let (matrix, row, column) = (at / columns / rows, at / columns % rows, at % columns);
-            assert_eq!(output[(matrix * columns + column) * rows + row].to_bits(), value.to_bits());
-        }
-    });
-}

@@ -8,7 +8,8 @@ use tenon_abi::{
     ensure, f16,
 };
 
-use crate::args::{prepared, require_scalar};
+use crate::args::{plain, prepared, require_scalar};
+use crate::numeric::cast;
 
 pub fn register(registrar: &mut Registrar) {
     for op in ["CheckNumerics", "CheckNumericsV2"] {
@@ -25,6 +26,15 @@ pub fn register(registrar: &mut Registrar) {
             Ok(())
         },
     );
+    plain(registrar, "ToBool", |call| {
+        let [x] = call.take_inputs()?;
+        let truth = match (x.rank(), x.dtype()) {
+            (0, DType::STRING) => Tensor::scalar(!x.item::<Bytes>()?.is_empty()),
+            (0, _) => cast(&**call, &x, DType::BOOL)?,
+            _ => Tensor::scalar(!x.is_empty()),
+        };
+        call.set_output(0, truth)
+    });
     prepared(registrar, "Print", Print::of, print);
 }
 

@@ -1,10 +1,11 @@
 //! Diagonals and bands.
 
-use tenon_abi::{Call, Node, Registrar, Result, Shape, Tensor, bail, ensure};
+use tenon_abi::{Call, Context, Node, Registrar, Result, Shape, Tensor, bail, ensure};
 use tenon_geometry::{Axis, View};
 
 use crate::args::{ints, joined, plain, prepared, require_scalar, scalar_int};
-use crate::copy::{filled, read, write, zeros};
+use crate::cell::{Cell, for_cells, task_len};
+use crate::copy::{filled, read, write};
 use crate::strided::copy;
 
 pub fn register(registrar: &mut Registrar) {
@@ -26,7 +27,7 @@ fn main_diagonal(len: usize) -> View {
 fn diag(call: &mut Call) -> Result<()> {
     let [x] = call.take_inputs()?;
     ensure!(x.rank() > 0, "the diagonal cannot be a scalar");
-    let mut y = zeros(&**call, x.dtype(), &joined(&[x.shape(); 2]))?;
+    let mut y = call.zeros(x.dtype(), &joined(&[x.shape(); 2]))?;
     write(&**call, &mut y, &main_diagonal(x.len()), &x)?;
     call.set_output(0, y)
 }
@@ -52,21 +53,40 @@ fn matrices(shape: &[usize]) -> Result<(&[usize], usize, usize)> {
 
 fn band_part(call: &mut Call) -> Result<()> {
     let [x, lower, upper] = call.take_inputs()?;
-    let (batch, rows, columns) = matrices(x.shape())?;
+    let (_, rows, columns) = matrices(x.shape())?;
     let reach = |what, given, limit: usize| {
         let given = scalar_int(what, given)?;
         ensure!(given <= limit as i64, "{what} must be at most {limit}, not {given}");
         Ok(usize::try_from(given).unwrap_or(limit))
     };
     let (lower, upper) = (reach("num_lower", &lower, rows)?, reach("num_upper", &upper, columns)?);
-    let mut y = zeros(&**call, x.dtype(), x.shape())?;
-    for row in (0..rows).take(x.len()) {
-        let (start, end) = (row.saturating_sub(lower), columns.min(row + upper + 1));
-        let band = View::of(&[batch.iter().product(), rows, columns]).pick(1, row);
-        let band = band.narrow(1, start, end.saturating_sub(start));
-        copy(&**call, (&mut y, &band), (&x, &band))?;
+    let mut y = call.allocate(x.dtype(), x.shape())?;
+    if !y.is_empty() {
+        for_cells!(x.dtype(), keep_band)(&**call, &x, [lower, upper], &mut y)?;
     }
     call.set_output(0, y)
+}
+
+fn keep_band<C: Cell>(
+    context: &dyn Context,
+    x: &Tensor,
+    [lower, upper]: [usize; 2],
+    y: &mut Tensor,
+) -> Result<()> {
+    let ((_, rows, columns), zero) = (matrices(x.shape())?, Tensor::zeros(x.dtype(), &[])?);
+    let (x, zero) = (C::of(x)?, &C::of(&zero)?[0]);
+    let task = task_len::<C>().next_multiple_of(columns);
+    context.parallel_chunks(C::of_mut(y)?, task, |first, y| {
+        let lines = y.chunks_mut(columns).zip(x[first..].chunks(columns));
+        for ((y, x), row) in lines.zip((0..rows).cycle().skip(first / columns % rows)) {
+            let end = columns.min(row + upper + 1);
+            let start = row.saturating_sub(lower).min(end);
+            y[..start].fill(zero.clone());
+            y[start..end].clone_from_slice(&x[start..end]);
+            y[end..].fill(zero.clone());
+        }
+        Ok(())
+    })
 }
 
 /// Whether diagonals that are shorter than the longest are packed to the right.

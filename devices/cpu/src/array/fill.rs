@@ -1,13 +1,14 @@
 //! Kernels that make a tensor by repeating elements.
 
 use tenon_abi::{
-    Call, Complex32, Complex64, DType, Registrar, Result, Shape, Tensor, bf16, ensure, f16,
+    Call, Complex32, Complex64, DType, Node, PartialShape, Registrar, Result, Shape, Tensor, bf16,
+    ensure, f16,
 };
 use tenon_geometry::{View, axis};
 
-use super::change::{Change, change_blocks};
 use crate::args::{joined, plain, prepared, require_scalar, scalar_int, shape_of, size, vector};
-use crate::copy::{broadcast_to, filled, read, zeros};
+use crate::change::{Change, change_blocks};
+use crate::copy::{broadcast_to, filled, read};
 use crate::lists::zeros_like;
 
 pub fn register(registrar: &mut Registrar) {
@@ -25,9 +26,13 @@ pub fn register(registrar: &mut Registrar) {
         |call, &dtype| {
             let [shape] = call.take_inputs()?;
             vector("the shape", &shape)?;
-            call.set_output(0, zeros(&**call, dtype, &shape_of(&shape)?)?)
+            call.set_output(0, call.zeros(dtype, &shape_of(&shape)?)?)
         },
     );
+    // It stands for a result that only the other branch of an `If` has, and that nothing reads.
+    prepared(registrar, "FakeParam", stand_in, |call, (dtype, shape)| {
+        call.set_output(0, call.zeros(*dtype, shape)?)
+    });
     plain(registrar, "ZerosLike", |call| {
         let [x] = call.take_inputs()?;
         call.set_output(0, zeros_like(&**call, &x)?)
@@ -95,4 +100,10 @@ fn one_hot(call: &mut Call, &along: &i64) -> Result<()> {
     let places: Vec<usize> = indices.to_i64s()?.into_iter().enumerate().filter_map(place).collect();
     change_blocks(&mut y, &places, Change::Update, &filled(&**call, &[places.len()], &on)?)?;
     call.set_output(0, y)
+}
+
+fn stand_in(node: &Node) -> Result<(DType, Shape)> {
+    let shape: PartialShape = node.attr("shape")?;
+    let sizes = shape.dims().unwrap_or_default().iter().map(|dim| dim.size().unwrap_or(0));
+    Ok((node.attr("dtype")?, sizes.collect()))
 }

@@ -4,8 +4,8 @@ use tenon_abi::{Call, Context, DType, Node, Registrar, Result, Shape, Tensor, ba
 use tenon_geometry::gather_axes;
 
 use crate::args::{joined, plain, prepared, resized, scalar_int};
-use crate::cell::{Cell, for_cells, task_len};
-use crate::copy::zeros;
+use crate::cell::{Cell, NOWHERE, for_cells, task_len};
+use crate::copy::broadcast_to;
 
 pub fn register(registrar: &mut Registrar) {
     plain(registrar, "Gather", |call| {
@@ -49,9 +49,6 @@ impl BadIndices {
     }
 }
 
-/// The position that stands for an index that is ignored.
-pub const NOWHERE: usize = usize::MAX;
-
 /// Indices as positions, each of which must be below `limit`.
 pub fn positions(indices: &Tensor, limit: usize) -> Result<Vec<usize>> {
     let positions: Vec<usize> = match indices.dtype() {
@@ -75,15 +72,34 @@ pub fn coordinates(
     if dims.is_empty() {
         return positions(&Tensor::zeros(DType::I32, &[count])?, 1);
     }
-    let locate = |point: &[i64]| {
-        let position = point.iter().zip(dims).try_fold(0, |position, (&index, &dim)| {
-            ((index as usize) < dim).then(|| position * dim + index as usize)
-        });
-        let refuse = position.is_none() && policy == BadIndices::Refuse;
-        ensure!(!refuse, "the index {point:?} is out of range for {dims:?}");
-        Ok(position.unwrap_or(NOWHERE))
+    match indices.dtype() {
+        DType::I32 => locate(indices.as_slice::<i32>()?, dims, policy),
+        DType::I64 => locate(indices.as_slice::<i64>()?, dims, policy),
+        _ => locate(&indices.to_i64s()?, dims, policy),
+    }
+}
+
+fn locate<I>(indices: &[I], dims: &[usize], policy: BadIndices) -> Result<Vec<usize>>
+where
+    I: Copy + Into<i64> + std::fmt::Debug,
+{
+    let step = |position, (&index, &dim): (&I, &usize)| {
+        let index = index.into() as usize;
+        (index < dim).then(|| position * dim + index)
     };
-    indices.to_i64s()?.chunks(dims.len()).map(locate).collect()
+    let position = |point: &[I]| point.iter().zip(dims).try_fold(0, step).unwrap_or(NOWHERE);
+    let positions: Vec<usize> = match dims {
+        // The usual case, in which the inner loop is unrolled.
+        [_, _] => indices.as_chunks::<2>().0.iter().map(|point| position(point)).collect(),
+        _ => indices.chunks(dims.len()).map(position).collect(),
+    };
+    if policy == BadIndices::Refuse
+        && let Some(bad) = positions.iter().position(|&position| position == NOWHERE)
+    {
+        let point = &indices[bad * dims.len()..][..dims.len()];
+        bail!(InvalidArgument, "the index {point:?} is out of range for {dims:?}");
+    }
+    Ok(positions)
 }
 
 /// The target is `[batch, planes, count, block]`, the source `[batch, planes, limit, block]` and
@@ -180,9 +196,12 @@ pub fn gather_nd(
     let (dims, slice) = shape.split_at(depth);
     let (count, result) = (Shape::count(outer)?, joined(&[outer, slice]));
     ensure!(count == 0 || !params.is_empty(), "cannot gather from the empty shape {shape:?}");
+    if depth == 0 {
+        return broadcast_to(context, params, &result);
+    }
     let y = match policy {
         BadIndices::Refuse => context.allocate(params.dtype(), &result)?,
-        BadIndices::Ignore => zeros(context, params.dtype(), &result)?,
+        BadIndices::Ignore => context.zeros(params.dtype(), &result)?,
     };
     let (limit, block) = (dims.iter().product(), slice.iter().product());
     let positions = &coordinates(indices, count, dims, policy)?;

@@ -6,8 +6,8 @@ use tenon_abi::{
 };
 use tenon_geometry::{View, axis};
 
-use super::change::{Change, change_all};
 use crate::args::{int_tensor, ints, plain, prepared, require_scalar, resized, size, vector};
+use crate::change::{Change, change_all};
 use crate::copy::{self, concat, narrow, read, write};
 use crate::strided::copy;
 

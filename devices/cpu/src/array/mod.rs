@@ -1,7 +1,6 @@
 //! Kernels that make tensors or move their elements about, for every type.
 
 mod blocks;
-pub mod change;
 mod checks;
 mod diagonals;
 mod fill;

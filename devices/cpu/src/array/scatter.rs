@@ -2,17 +2,17 @@
 
 use tenon_abi::{CPU, Call, Context, KernelDef, Registrar, Result, Tensor, bail, ensure};
 
-use super::change::{Change, change_blocks};
 use super::gather::{BadIndices, coordinates, positions, rows};
 use crate::args::{joined, plain, prepared, resized, shape_of, vector};
-use crate::copy::{filled, zeros};
+use crate::change::{Change, change_blocks};
+use crate::copy::filled;
 
 pub fn register(registrar: &mut Registrar) {
     use Change::{Add, Max, Min, Sub, Update};
     prepared(registrar, "ScatterNd", BadIndices::of, |call, &policy| {
         let [indices, updates, shape] = call.take_inputs()?;
         ensure!(shape.rank() == 1, "the shape must be a vector, not of shape {:?}", shape.shape());
-        let y = zeros(&**call, updates.dtype(), &shape_of(&shape)?)?;
+        let y = call.zeros(updates.dtype(), &shape_of(&shape)?)?;
         let change = if updates.dtype().is_plain() { Add } else { Update };
         scatter_value(call, [y, indices, updates], change, policy)
     });
@@ -108,7 +108,7 @@ fn stitch(call: &mut Call) -> Result<()> {
             .fold(count, |count, &index| count.max(i64::from(index) + 1));
     }
     let shape = resized(rows(&data[0], &indices[0])?.shape(), 0, count as usize);
-    let mut y = zeros(&**call, data[0].dtype(), &shape)?;
+    let mut y = call.zeros(data[0].dtype(), &shape)?;
     for (indices, data) in indices.iter().zip(data) {
         let flat = indices.clone().reshaped(&[indices.len()])?;
         scatter(&**call, &mut y, &flat, Change::Update, &rows(data, indices)?)?;

@@ -11,6 +11,7 @@ use tenon_geometry::axis;
 use super::gather::{positions, take};
 use crate::args::{int_tensor, joined, plain, prepared, shape_of, vector};
 use crate::copy::{concat, transpose};
+use crate::numeric::tabulate;
 
 pub fn register(registrar: &mut Registrar) {
     let out_idx = |node: &Node| node.attr("out_idx");
@@ -62,9 +63,14 @@ impl Classes {
             [axis].into_iter().chain((0..x.rank()).filter(|&other| other != axis)).collect();
         let (rows, nans) = canonical(&transpose(context, x, &order)?)?;
         let count = x.shape()[axis];
+        if x.is_empty() {
+            // All slices are alike, and there may be vastly many.
+            let of_slice = tabulate(context, count, |_| 0)?;
+            return Ok(Self { of_slice, firsts: vec![0; count.min(1)] });
+        }
         let mut lone = Tensor::zeros(DType::BOOL, &[count])?;
         let lone = lone.as_mut_slice::<bool>()?;
-        let len = x.len() / count.max(1);
+        let len = x.len() / count;
         nans.into_iter().for_each(|position| lone[position / len] = true);
         if x.dtype() == DType::STRING {
             let strings = rows.as_slice::<Bytes>()?;

@@ -1,7 +1,7 @@
 //! Kernels that read or change only a shape. Most serve every device.
 
 use tenon_abi::{
-    ANY_DEVICE, Call, DType, KernelDef, Node, PartialShape, Registrar, Result, Shape, Tensor,
+    ANY_DEVICE, Call, DType, KernelDef, Node, PartialShape, Registrar, Result, Shape, Tensor, bail,
     ensure,
 };
 use tenon_geometry::{axis, broadcast};
@@ -134,9 +134,16 @@ fn two_shapes(call: &mut Call) -> Result<(DType, Shape, Shape)> {
     Ok((a.dtype(), read(&a)?, read(&b)?))
 }
 
+/// A negative size is a size like any other here, which lets -1 stand for an unknown one.
 fn broadcast_args(call: &mut Call) -> Result<()> {
-    let (dtype, a, b) = two_shapes(call)?;
-    set_sizes(call, 0, dtype, &broadcast(&a, &b)?)
+    let [s0, s1] = call.take_inputs()?;
+    let given = [vector("s0", &s0)?, vector("s1", &s1)?];
+    let [a, b] =
+        given.each_ref().map(|dims| Shape::from_iter(dims.iter().map(|&dim| dim as usize)));
+    let Ok(shape) = broadcast(&a, &b) else {
+        bail!(InvalidArgument, "the shapes {:?} and {:?} do not broadcast", given[0], given[1]);
+    };
+    set_sizes(call, 0, s0.dtype(), &shape)
 }
 
 /// The axes over which each operand's gradient is summed.

@@ -4,7 +4,7 @@ use tenon_abi::{Call, Context, Registrar, Result, Shape, Tensor, ensure};
 use tenon_geometry::{SliceMasks, View};
 
 use crate::args::{plain, prepared, shape_of, vector};
-use crate::copy::{read, write, zeros};
+use crate::copy::{read, write};
 use crate::strided::copy;
 
 pub fn register(registrar: &mut Registrar) {
@@ -16,7 +16,7 @@ pub fn register(registrar: &mut Registrar) {
     });
     prepared(registrar, "StridedSliceGrad", SliceMasks::of, |call, &masks| {
         let [shape, bounds @ .., slice] = call.take_inputs::<5>()?;
-        let mut y = zeros(&**call, slice.dtype(), &shape_of(&shape)?)?;
+        let mut y = call.zeros(slice.dtype(), &shape_of(&shape)?)?;
         let view = locate(y.shape(), masks, &bounds)?;
         let expected = view.shape();
         ensure!(*expected == *slice.shape(), "dy must be {expected:?}, not {:?}", slice.shape());

@@ -2,7 +2,7 @@
 
 use tenon_abi::{DType, Registrar, Result, Tensor, ensure};
 
-use super::{images, size_of};
+use super::{afford_taps, images, size_of};
 use crate::args;
 use crate::numeric::{Cx, cast, compute, kernels, rows};
 
@@ -104,6 +104,7 @@ fn crop(
     };
     let x = cast(cx, &x, DType::F32)?;
     let (pixels, len) = (x.as_slice::<f32>()?, (size[0] * size[1]).saturating_mul(depth));
+    afford_taps(cx, [0, if count == 0 { 0 } else { size[1] }])?;
     rows(
         cx,
         &[count, size[0], size[1], depth],

@@ -2,7 +2,7 @@
 
 use tenon_abi::{DType, Registrar, Result, Tensor, ensure};
 
-use crate::numeric::{Cx, compute, dims, kernels, map1};
+use crate::numeric::{Cx, compute, dims, kernels, rows};
 
 /// TensorFlow's colours for boxes that are given none, as RGBA.
 const PALETTE: [[f32; 4]; 10] = [
@@ -47,25 +47,31 @@ fn draw(cx: &Cx, [images, boxes, colors]: [Tensor; 3]) -> Result<Tensor> {
     if images.is_empty() {
         return Ok(images);
     }
-    let mut images = map1(cx, &images, |x: f32| x)?;
-    let pixels = images.as_mut_slice::<f32>()?;
-    for (index, &[top, left, bottom, right]) in
-        boxes.as_slice::<f32>()?.as_chunks().0.iter().enumerate()
-    {
-        let (rows, columns) = (height as i64, width as i64);
-        let [top, bottom] = [top, bottom].map(|edge| (edge * (rows - 1) as f32) as i64);
-        let [left, right] = [left, right].map(|edge| (edge * (columns - 1) as f32) as i64);
-        if top > bottom || left > right {
-            continue;
+    let (pixels, boxes) = (images.as_slice::<f32>()?, boxes.as_slice::<f32>()?.as_chunks().0);
+    let len = height * width * depth;
+    rows(cx, images.shape(), len, len, |image, canvas: &mut [f32]| {
+        canvas.copy_from_slice(&pixels[image * len..][..len]);
+        for (&edges, color) in boxes[image * count..][..count].iter().zip(palette.iter().cycle()) {
+            outline(canvas, [height, width], edges, &color[..depth]);
         }
-        let level = (left.max(0)..=right.min(columns - 1)).flat_map(|x| [(top, x), (bottom, x)]);
-        let upright = (top.max(0)..=bottom.min(rows - 1)).flat_map(|y| [(y, left), (y, right)]);
-        for (y, x) in
-            level.chain(upright).filter(|(y, x)| (0..rows).contains(y) && (0..columns).contains(x))
-        {
-            let at = ((index / count * height + y as usize) * width + x as usize) * depth;
-            pixels[at..][..depth].copy_from_slice(&palette[index % count % palette.len()][..depth]);
+    })
+}
+
+fn outline(canvas: &mut [f32], size: [usize; 2], edges: [f32; 4], color: &[f32]) {
+    let [rows, columns] = size.map(|len| len as i64);
+    let [top, bottom] = [edges[0], edges[2]].map(|edge| (edge * (rows - 1) as f32) as i64);
+    let [left, right] = [edges[1], edges[3]].map(|edge| (edge * (columns - 1) as f32) as i64);
+    if top > bottom || left > right {
+        return;
+    }
+    for (channel, &level) in color.iter().enumerate() {
+        let mut paint =
+            |y: i64, x: i64| canvas[(y * columns + x) as usize * color.len() + channel] = level;
+        for y in [top, bottom].into_iter().filter(|y| (0..rows).contains(y)) {
+            (left.max(0)..right.min(columns - 1) + 1).for_each(|x| paint(y, x));
+        }
+        for x in [left, right].into_iter().filter(|x| (0..columns).contains(x)) {
+            (top.max(0)..bottom.min(rows - 1) + 1).for_each(|y| paint(y, x));
         }
     }
-    Ok(images)
 }

@@ -11,7 +11,7 @@ mod warp;
 use tenon_abi::{Registrar, Result, Tensor, ensure};
 
 use crate::args;
-use crate::numeric::dims;
+use crate::numeric::{Cx, dims};
 
 pub fn register(registrar: &mut Registrar) {
     bilinear::register(registrar);
@@ -38,4 +38,10 @@ fn size_of(what: &str, size: &Tensor) -> Result<[usize; 2]> {
         "{what} must be a positive height and width, not {size:?}"
     );
     Ok([size[0] as usize, size[1] as usize])
+}
+
+/// Refuses a size whose tables of taps, which can far outweigh the image, would not fit.
+fn afford_taps(cx: &Cx, [rows, columns]: [usize; 2]) -> Result<()> {
+    const BYTES_PER_POSITION: usize = 96;
+    cx.vec_for::<[u8; BYTES_PER_POSITION]>(rows.saturating_add(columns)).map(drop)
 }

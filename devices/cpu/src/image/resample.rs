@@ -4,7 +4,7 @@ use std::f32::consts::PI;
 
 use tenon_abi::{DType, Registrar, Result, Tensor, bail, ensure};
 
-use super::{images, size_of};
+use super::{afford_taps, images, size_of};
 use crate::numeric::{
     Cx, Number, add_scaled, cast, compute, dims, dispatch, filled, in_blocks, kernels,
 };
@@ -79,6 +79,7 @@ pub fn resample(
     ) -> Result<Tensor> {
         let ([batch, height, width, depth], pixels) = (dims("the images", x)?, x.as_slice::<T>()?);
         filled(cx, &[batch, rows, columns, depth], |y: &mut [T]| {
+            afford_taps(cx, [rows, columns])?;
             let (Taps(down), Taps(across), line) = (taps(0), taps(1), width * depth);
             in_blocks(cx, y, columns * depth, 4 * (line + columns * depth), &|first, block| {
                 let mut mixed = vec![T::ZERO; line];

@@ -6,7 +6,7 @@ use super::bilinear::{Between, interpolate};
 use super::resample::{Taps, normalise, resample};
 use super::{images, size_of};
 use crate::array::gather::take;
-use crate::numeric::{Cx, by_rows, cast, compute, dims, filled, kernels};
+use crate::numeric::{Cx, by_rows, cast, compute, dims, filled, kernels, tabulate};
 
 pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "ResizeBilinear", |node| {
@@ -37,6 +37,9 @@ pub fn register(registrar: &mut Registrar) {
                 ),
             };
             ensure!(!size.contains(&0), "the original images must have pixels");
+            if dy.is_empty() {
+                return Ok([cx.zeros(dy.dtype(), &[batch, size[0], size[1], depth])?]);
+            }
             let taps = |axis: usize| {
                 mix(grid.axis(size[axis], [height, width][axis])).transposed(size[axis])
             };
@@ -165,7 +168,7 @@ fn bilinear(cx: &Cx, grid: Alignment, x: &Tensor, size: &Tensor) -> Result<Tenso
     let (down, across, pixels) =
         (grid.axis(height, rows), grid.axis(width, columns), x.as_slice::<f32>()?);
     filled(cx, &shape, |y: &mut [f32]| {
-        let across: Vec<_> = (0..columns).map(|column| Some(across.between(column))).collect();
+        let across = tabulate(cx, columns, |column| Some(across.between(column)))?;
         by_rows(cx, y, columns * depth, 4 * columns * depth, |row, y| {
             let image = &pixels[row / rows * height * width * depth..];
             interpolate(image, [width, depth], down.between(row % rows), &across, y);
@@ -186,11 +189,6 @@ fn nearest(cx: &Cx, grid: Alignment, x: &Tensor, size: &Tensor) -> Result<Tensor
         axes.reverse();
     }
     axes.into_iter().try_fold(x.clone(), |x, (axis, stretch)| {
-        take(
-            cx,
-            &x,
-            axis,
-            &(0..stretch.output).map(|index| stretch.nearest(index)).collect::<Vec<_>>(),
-        )
+        take(cx, &x, axis, &tabulate(cx, stretch.output, |index| stretch.nearest(index))?)
     })
 }

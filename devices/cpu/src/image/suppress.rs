@@ -5,7 +5,6 @@ use std::collections::BinaryHeap;
 
 use tenon_abi::{DType, Prepare, Registrar, Result, Tensor, ensure};
 
-use crate::copy;
 use crate::numeric::{Compute, Cx, Ordered, by_rows, compute, dims, integer, kernels, scalar};
 
 pub fn register(registrar: &mut Registrar) {
@@ -114,7 +113,7 @@ fn single(node: &Prepare) -> Result<Compute> {
         };
         let shape = [if is_padded { rule.limit } else { chosen.len() }];
         let (mut indices, mut scores) =
-            (copy::zeros(cx, DType::I32, &shape)?, copy::zeros(cx, DType::F32, &shape)?);
+            (cx.zeros(DType::I32, &shape)?, cx.zeros(DType::F32, &shape)?);
         for ((index, score), &pair) in
             indices.as_mut_slice()?.iter_mut().zip(scores.as_mut_slice()?).zip(&chosen)
         {
@@ -151,12 +150,12 @@ fn combined(
     ensure!(fits, "the boxes {:?} do not fit the scores {:?}", boxes.shape(), scores.shape());
 
     let total = if pads_per_class { total.min(rule.limit.saturating_mul(classes)) } else { total };
-    let zeros = |shape: &[usize]| copy::zeros(cx, DType::F32, shape);
+    let zeros = |shape: &[usize]| cx.zeros(DType::F32, shape);
     let mut outputs = [
         zeros(&[batch, total, 4])?,
         zeros(&[batch, total])?,
         zeros(&[batch, total])?,
-        copy::zeros(cx, DType::I32, &[batch])?,
+        cx.zeros(DType::I32, &[batch])?,
     ];
     if scores.is_empty() {
         return Ok(outputs);

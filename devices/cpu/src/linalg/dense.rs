@@ -1,12 +1,12 @@
 //! One matrix of a batch, as factorisations work on it.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use num_complex::ComplexFloat;
 use tenon_abi::{Result, Shape, Tensor};
 
 use super::matrices;
-use crate::numeric::{Cx, Number, Real, add_scaled, filled, in_blocks};
+use crate::numeric::{Cx, Matrix, Number, Real, add_scaled, filled, fusing, in_blocks};
 use crate::{args, copy};
 
 /// A real or complex floating-point type.
@@ -71,7 +71,23 @@ impl<T: Field> Dense<T> {
     }
 
     pub fn transposed(&self) -> Self {
-        Self::from_fn(self.columns, self.rows, |row, column| self.data[column * self.columns + row])
+        // Bands of rows are read together, so that each cache line is fetched once.
+        const BAND: usize = 8;
+        let (rows, columns, mut data) = (self.columns, self.rows, vec![T::ZERO; self.data.len()]);
+        for first in (0..columns).step_by(BAND) {
+            for (row, to) in data.chunks_exact_mut(columns).enumerate() {
+                for (column, to) in (first..).zip(&mut to[first..columns.min(first + BAND)]) {
+                    *to = self.data[column * rows + row];
+                }
+            }
+        }
+        Self { rows, columns, data }
+    }
+
+    /// A view of a part that is not empty.
+    pub fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Matrix<'_, T> {
+        let data = &self.data[rows.start * self.columns + columns.start..];
+        Matrix::strided(data, rows.len(), columns.len(), self.columns)
     }
 
     pub fn conjugated(mut self) -> Self {
@@ -121,13 +137,13 @@ pub fn add_rows<T: Number>(sums: &mut [T], factors: &[T], sign: T, rows: &[T], s
     }
     if let Ok(strip) = <&mut [T; STRIP]>::try_from(&mut *sums) {
         let mut totals = *strip;
-        *strip = crate::numeric::vectorised(
+        *strip = fusing(
             #[inline(always)]
-            move || {
+            move |fuser| {
                 for (&factor, row) in factors.iter().zip(rows.chunks(stride)) {
                     let (factor, row) = (sign.times(factor), &row[..STRIP]);
                     for at in 0..STRIP {
-                        totals[at] = totals[at].plus(factor.times(row[at]));
+                        totals[at] = fuser.mul_add(factor, row[at], totals[at]);
                     }
                 }
                 totals
@@ -137,9 +153,9 @@ pub fn add_rows<T: Number>(sums: &mut [T], factors: &[T], sign: T, rows: &[T], s
     }
     // Four rows at a time spare most of the loads and stores of the sums.
     let (fours, rest) = factors.as_chunks::<4>();
-    crate::numeric::vectorised(
+    fusing(
         #[inline(always)]
-        || {
+        |fuser| {
             let sums = &mut sums[..len];
             for (index, four) in fours.iter().enumerate() {
                 let [a, b, c, d] = [
@@ -151,9 +167,8 @@ pub fn add_rows<T: Number>(sums: &mut [T], factors: &[T], sign: T, rows: &[T], s
                 let (w, x, y, z) =
                     (row(4 * index), row(4 * index + 1), row(4 * index + 2), row(4 * index + 3));
                 for at in 0..len {
-                    let (first, second) =
-                        (a.times(w[at]).plus(b.times(x[at])), c.times(y[at]).plus(d.times(z[at])));
-                    sums[at] = sums[at].plus(first.plus(second));
+                    let first = fuser.mul_add(a, w[at], fuser.mul_add(b, x[at], sums[at]));
+                    sums[at] = fuser.mul_add(c, y[at], fuser.mul_add(d, z[at], first));
                 }
             }
         },

@@ -12,7 +12,7 @@ pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "Einsum", |node| {
         let (gemm, text, count): (_, String, _) =
             (Gemm::of(node)?, node.attr("equation")?, node.inputs.len());
-        ensure!(count <= 2, "Einsum takes one or two operands, not {count}");
+        ensure!(count <= 2, "Expecting 1 or 2 inputs, not {count}");
         compute(move |cx, operands: [Tensor; 2]| {
             let ranks = operands.each_ref().map(Tensor::rank);
             Ok([einsum(cx, gemm, &Equation::parse(&text, &ranks[..count])?, operands)?])
@@ -84,13 +84,15 @@ fn einsum(cx: &Cx, gemm: Gemm, equation: &Equation, tensors: [Tensor; 2]) -> Res
     let operands: Vec<_> =
         operands.map(|(tensor, labels)| Labelled { tensor, labels: labels.clone() }).collect();
     let mut sizes = [None; 256];
-    for (label, &size) in operands.iter().flat_map(|x| x.labels.iter().zip(x.tensor.shape())) {
-        if let &Label::Letter(letter) = label {
+    for Labelled { tensor, labels } in &operands {
+        for (axis, (label, &size)) in labels.iter().zip(tensor.shape()).enumerate() {
+            let &Label::Letter(letter) = label else { continue };
             let known = *sizes[usize::from(letter)].get_or_insert(size);
             ensure!(
                 known == size,
-                "the label {} has the sizes {known} and {size}",
-                char::from(letter)
+                "the label {} needs the dimension {known} at axis {axis} of the input shaped {}",
+                char::from(letter),
+                format!("{:?}", tensor.shape()).replace(' ', "")
             );
         }
     }
@@ -111,7 +113,7 @@ fn einsum(cx: &Cx, gemm: Gemm, equation: &Equation, tensors: [Tensor; 2]) -> Res
         return result.arranged(cx, output);
     }
     // A label that the result repeats names a diagonal, with zeros around it.
-    let tensor = copy::zeros(cx, result.tensor.dtype(), &result.sizes(output))?;
+    let tensor = cx.zeros(result.tensor.dtype(), &result.sizes(output))?;
     let mut inflated = Labelled { tensor, labels: output.clone() };
     let diagonal = inflated.view(&result.labels);
     copy::write(cx, &mut inflated.tensor, &diagonal, &result.tensor)?;

@@ -1,15 +1,18 @@
 //! Products, factorisations and solvers of matrices, which may come in batches.
 
 mod dense;
+mod eigen;
 mod einsum;
 mod householder;
 mod product;
 mod solve;
 mod svd;
+mod triangular;
 
 use tenon_abi::{Registrar, Result, Tensor, bail};
 
 pub fn register(registrar: &mut Registrar) {
+    eigen::register(registrar);
     einsum::register(registrar);
     householder::register(registrar);
     product::register(registrar);

@@ -3,13 +3,17 @@
 use num_traits::Float;
 use tenon_abi::{Registrar, Result, Tensor, ensure};
 
-use super::dense::{Dense, Field, STRIP, add_rows, each};
+use super::dense::{Dense, Field, add_rows, each};
+use super::triangular::Solver;
 use super::{matrices, svd};
-use crate::numeric::{Cx, Number, Walk, add_scaled, compute, dispatch, dot, kernels, scalar};
+use crate::numeric::{Cx, Gemm, Number, Walk, add_scaled, compute, dispatch, dot, kernels, scalar};
 
 pub fn register(registrar: &mut Registrar) {
-    kernels(registrar, "Cholesky", |_| {
-        compute(|cx, [x]| dispatch!(inexact, x.dtype(), T => cholesky_factors::<T>(cx, &x)))
+    kernels(registrar, "Cholesky", |node| {
+        let gemm = Gemm::of(node)?;
+        compute(
+            move |cx, [x]| dispatch!(inexact, x.dtype(), T => cholesky_factors::<T>(Solver { cx, gemm }, &x)),
+        )
     });
     kernels(registrar, "Lu", |_| {
         compute(|cx, [x]| dispatch!(inexact, x.dtype(), T => lu_factors::<T>(cx, &x)))
@@ -21,9 +25,9 @@ pub fn register(registrar: &mut Registrar) {
         compute(|cx, [x]| dispatch!(inexact, x.dtype(), T => determinants::<T>(cx, &x, true)))
     });
     kernels(registrar, "MatrixInverse", |node| {
-        let is_adjoint = node.attr("adjoint")?;
+        let (gemm, is_adjoint) = (Gemm::of(node)?, node.attr("adjoint")?);
         compute(
-            move |cx, [x]| dispatch!(inexact, x.dtype(), T => inverses::<T>(cx, &x, is_adjoint)),
+            move |cx, [x]| dispatch!(inexact, x.dtype(), T => inverses::<T>(Solver { cx, gemm }, &x, is_adjoint)),
         )
     });
     kernels(registrar, "MatrixSolve MatrixTriangularSolve MatrixSolveLs", |node| {
@@ -33,15 +37,16 @@ pub fn register(registrar: &mut Registrar) {
             (_, Ok(false)) => Method::SmallestNorm,
             _ => Method::Lu,
         };
-        let is_adjoint = node.attr("adjoint").unwrap_or(false);
-        compute(
-            move |cx, inputs: [Tensor; 3]| dispatch!(inexact, inputs[0].dtype(), T => solutions::<T>(cx, &inputs, method, is_adjoint)),
-        )
+        let (gemm, is_adjoint) = (Gemm::of(node)?, node.attr("adjoint").unwrap_or(false));
+        compute(move |cx, inputs: [Tensor; 3]| {
+            let solver = Solver { cx, gemm };
+            dispatch!(inexact, inputs[0].dtype(), T => solutions::<T>(solver, &inputs, method, is_adjoint))
+        })
     });
 }
 
 /// The batch dimensions and the order of square matrices, and the cost of factorising one.
-fn squares(x: &Tensor) -> Result<(&[usize], usize, usize)> {
+pub fn squares(x: &Tensor) -> Result<(&[usize], usize, usize)> {
     let (batch, rows, columns) = matrices(x)?;
     ensure!(rows == columns, "the matrices must be square, not {rows} by {columns}");
     Ok((batch, rows, rows.saturating_pow(3)))
@@ -51,64 +56,13 @@ fn read<T: Field>(x: &Tensor, index: usize, is_adjoint: bool) -> Result<Dense<T>
     Dense::read(x, index).map(|matrix| if is_adjoint { matrix.adjoint() } else { matrix })
 }
 
-/// The lower factor, from the lower triangle, unless the matrix is not positive definite.
-fn cholesky<T: Field>(mut a: Dense<T>) -> Option<Dense<T>> {
-    // This builds the factor's transpose, whose rows are the long runs.
-    a = a.transposed();
-    let (n, mut factors) = (a.rows, Vec::new());
-    for k in 0..n {
-        factors.clear();
-        factors.extend((0..k).map(|above| a[above][k].conj()));
-        let (done, rest) = a.data.split_at_mut(k * n);
-        let (zeros, row) = rest[..n].split_at_mut(k);
-        add_rows(row, &factors, -T::ONE, &done[k..], n);
-        let pivot = row[0].re();
-        if pivot <= Number::ZERO {
-            return None;
-        }
-        let root = T::real(Float::sqrt(pivot));
-        row.iter_mut().for_each(|x| *x = *x / root);
-        row[0] = root;
-        zeros.fill(T::ZERO);
-    }
-    Some(a.transposed())
-}
-
-fn cholesky_factors<T: Field>(cx: &Cx, x: &Tensor) -> Result<[Tensor; 1]> {
+fn cholesky_factors<T: Field>(solver: Solver, x: &Tensor) -> Result<[Tensor; 1]> {
     let (batch, n, cost) = squares(x)?;
     let failure =
         || Dense::from_fn(n, n, |row, column| T::of(if column <= row { f64::NAN } else { 0.0 }));
-    each::<T, 1>(cx, batch, [&[n, n]], cost, &|index| {
-        Ok([cholesky(Dense::read(x, index)?).unwrap_or_else(failure).data])
+    each::<T, 1>(solver.cx, batch, [&[n, n]], cost, &|index| {
+        Ok([solver.cholesky(&Dense::read(x, index)?)?.unwrap_or_else(failure).data])
     })
-}
-
-/// Overwrites `b` with the solution of `a x = b`, reading one triangle of `a`.
-fn substitute<T: Field>(a: &Dense<T>, b: &mut Dense<T>, is_lower: bool, has_unit_diagonal: bool) {
-    let (n, width) = (a.rows, b.columns);
-    if width > STRIP {
-        // A strip of columns stays in the cache from its first row to its last.
-        for start in (0..width).step_by(STRIP) {
-            let columns = start..width.min(start + STRIP);
-            let data = (0..n).map(|row| &b[row][columns.clone()]).collect::<Vec<_>>().concat();
-            let mut strip = Dense { rows: n, columns: columns.len(), data };
-            substitute(a, &mut strip, is_lower, has_unit_diagonal);
-            (0..n).for_each(|row| b[row][columns.clone()].copy_from_slice(&strip[row]));
-        }
-        return;
-    }
-    for step in 0..n {
-        let row = if is_lower { step } else { n - 1 - step };
-        let (above, rest) = b.data.split_at_mut(row * width);
-        let (own, below) = rest.split_at_mut(width);
-        let (factors, known) =
-            if is_lower { (&a[row][..row], above) } else { (&a[row][row + 1..], below) };
-        add_rows(own, factors, -T::ONE, known, width);
-        if !has_unit_diagonal {
-            let pivot = a[row][row];
-            own.iter_mut().for_each(|x| *x = x.over(pivot));
-        }
-    }
 }
 
 /// A factorisation with partial pivoting.
@@ -179,12 +133,12 @@ impl<T: Field> Lu<T> {
         Ok(self)
     }
 
-    fn solve(&self, b: &Dense<T>) -> Dense<T> {
+    fn solve(&self, solver: Solver, b: &Dense<T>) -> Result<Dense<T>> {
         let data = self.order.iter().map(|&row| &b[row]).collect::<Vec<_>>().concat();
         let mut x = Dense { data, ..*b };
-        substitute(&self.factors, &mut x, true, true);
-        substitute(&self.factors, &mut x, false, false);
-        x
+        solver.substitute(&self.factors, &mut x, true, true)?;
+        solver.substitute(&self.factors, &mut x, false, false)?;
+        Ok(x)
     }
 }
 
@@ -215,10 +169,11 @@ fn determinants<T: Field>(cx: &Cx, x: &Tensor, only_signs: bool) -> Result<[Tens
     })
 }
 
-fn inverses<T: Field>(cx: &Cx, x: &Tensor, is_adjoint: bool) -> Result<[Tensor; 1]> {
+fn inverses<T: Field>(solver: Solver, x: &Tensor, is_adjoint: bool) -> Result<[Tensor; 1]> {
     let (batch, n, cost) = squares(x)?;
-    each::<T, 1>(cx, batch, [&[n, n]], cost, &|index| {
-        Ok([Lu::of(read(x, index, is_adjoint)?).invertible()?.solve(&Dense::identity(n, n)).data])
+    each::<T, 1>(solver.cx, batch, [&[n, n]], cost, &|index| {
+        let lu = Lu::of(read(x, index, is_adjoint)?).invertible()?;
+        Ok([lu.solve(solver, &Dense::identity(n, n))?.data])
     })
 }
 
@@ -231,7 +186,7 @@ enum Method {
 }
 
 fn solutions<T: Field>(
-    cx: &Cx,
+    solver: Solver,
     inputs: &[Tensor; 3],
     method: Method,
     is_adjoint: bool,
@@ -248,20 +203,20 @@ fn solutions<T: Field>(
     ensure!(broadcasts || left == right, "the batches {left:?} and {right:?} must be equal");
     let batch = tenon_geometry::broadcast(left, right)?;
     let cost = (rows * unknowns).saturating_mul(unknowns + count);
-    each::<T, 1>(cx, &batch, [&[unknowns, count]], cost, &|index| {
+    each::<T, 1>(solver.cx, &batch, [&[unknowns, count]], cost, &|index| {
         let a = read(matrix, Walk::new(left, &batch).offset(index), is_adjoint)?;
         let mut b = Dense::read(rhs, Walk::new(right, &batch).offset(index))?;
         let x = match method {
-            Method::Lu => Lu::of(a).invertible()?.solve(&b),
+            Method::Lu => Lu::of(a).invertible()?.solve(solver, &b)?,
             Method::Triangular { is_lower } => {
-                substitute(&a, &mut b, is_lower != is_adjoint, false);
+                solver.substitute(&a, &mut b, is_lower != is_adjoint, false)?;
                 b
             }
             Method::NormalEquations if rows >= unknowns => {
                 let adjoint = a.adjoint();
-                solve_gram(&adjoint, ridge, adjoint.times(&b))?
+                solve_gram(solver, &adjoint, ridge, adjoint.times(&b))?
             }
-            Method::NormalEquations => a.adjoint().times(&solve_gram(&a, ridge, b)?),
+            Method::NormalEquations => a.adjoint().times(&solve_gram(solver, &a, ridge, b)?),
             Method::SmallestNorm => svd::pseudoinverse(&a).times(&b),
         };
         Ok([x.data])
@@ -269,15 +224,20 @@ fn solutions<T: Field>(
 }
 
 /// Solves `(a a* + ridge) x = b`.
-fn solve_gram<T: Field>(a: &Dense<T>, ridge: f64, mut b: Dense<T>) -> Result<Dense<T>> {
+fn solve_gram<T: Field>(
+    solver: Solver,
+    a: &Dense<T>,
+    ridge: f64,
+    mut b: Dense<T>,
+) -> Result<Dense<T>> {
     let element = |i, j| dot(&a[j], &a[i]) + T::of(if i == j { ridge } else { 0.0 });
-    let Some(lower) = cholesky(Dense::from_fn(a.rows, a.rows, element)) else {
+    let Some(lower) = solver.cholesky(&Dense::from_fn(a.rows, a.rows, element))? else {
         tenon_abi::bail!(
             InvalidArgument,
             "the matrix lacks full rank; raise l2_regularizer or unset fast"
         );
     };
-    substitute(&lower, &mut b, true, false);
-    substitute(&lower.adjoint(), &mut b, false, false);
+    solver.substitute(&lower, &mut b, true, false)?;
+    solver.substitute(&lower.adjoint(), &mut b, false, false)?;
     Ok(b)
 }

@@ -52,7 +52,7 @@ pub fn pseudoinverse<T: Field>(a: &Dense<T>) -> Dense<T> {
     Dense::from_fn(a.columns, rank, |row, k| right[k][row] * inverse(k)).times(&left.conjugated())
 }
 
-fn epsilon<T: Field>() -> f64 {
+pub fn epsilon<T: Field>() -> f64 {
     <T::Real as num_traits::Float>::epsilon().double()
 }
 
@@ -65,20 +65,20 @@ struct Svd<T> {
 
 /// The cosine and sine of a rotation that takes `(x, y)` to `(cx + sy, cy - sx)`.
 #[derive(Clone, Copy)]
-struct Turn(f64, f64);
+pub struct Turn(f64, f64);
 
 impl Turn {
     /// The turn that takes `(x, y)` onto the first axis, and where it lands.
-    fn onto_axis(x: f64, y: f64) -> (Self, f64) {
+    pub fn onto_axis(x: f64, y: f64) -> (Self, f64) {
         let length = (x * x + y * y).sqrt();
         (if length == 0.0 { Self(1.0, 0.0) } else { Self(x / length, y / length) }, length)
     }
 
-    fn of(self, x: f64, y: f64) -> (f64, f64) {
+    pub fn of(self, x: f64, y: f64) -> (f64, f64) {
         (self.0 * x + self.1 * y, self.0 * y - self.1 * x)
     }
 
-    fn rows<T: Field>(self, matrix: &mut Dense<T>, first: usize, second: usize) {
+    pub fn rows<T: Field>(self, matrix: &mut Dense<T>, first: usize, second: usize) {
         if matrix.rows == 0 {
             return;
         }

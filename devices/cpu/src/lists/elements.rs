@@ -1,7 +1,7 @@
 //! What lists and arrays have in common: element shapes, and tensors cut into elements or
 //! made of them.
 
-use tenon_abi::{Call, DType, Dim, PartialShape, Result, Shape, Tensor, bail, ensure};
+use tenon_abi::{Call, Context, DType, Dim, PartialShape, Result, Shape, Tensor, bail, ensure};
 
 use crate::args::{int_tensor, ints, joined, resized, size, vector};
 use crate::copy::{concat, stack};
@@ -40,7 +40,10 @@ pub fn definite(shape: &PartialShape) -> Result<Shape> {
 }
 
 /// Changes the length, and refuses one that memory cannot hold.
-pub fn resize<T: Default>(items: &mut Vec<T>, len: usize) -> Result<()> {
+pub fn resize<T: Default>(context: &dyn Context, items: &mut Vec<T>, len: usize) -> Result<()> {
+    if len > items.capacity() {
+        context.check_room(len.saturating_mul(size_of::<T>()))?;
+    }
     if items.try_reserve(len.saturating_sub(items.len())).is_err() {
         bail!(ResourceExhausted, "a list of {len} elements is too large to allocate");
     }
@@ -56,10 +59,10 @@ fn first_axis(x: &Tensor) -> Result<(usize, &[usize])> {
 }
 
 /// The slices of `x` along its first axis.
-pub fn unstack(x: &Tensor) -> Result<Vec<Tensor>> {
+pub fn unstack(context: &dyn Context, x: &Tensor) -> Result<Vec<Tensor>> {
     let (count, shape) = first_axis(x)?;
     let mut rows = Vec::new();
-    resize(&mut rows, count)?;
+    resize(context, &mut rows, count)?;
     for (index, row) in rows.iter_mut().enumerate() {
         *row = x.view(index * (x.len() / count), shape)?;
     }
@@ -67,12 +70,16 @@ pub fn unstack(x: &Tensor) -> Result<Vec<Tensor>> {
 }
 
 /// The slices of `x`, each with the index that it is meant for.
-pub fn scattered(x: &Tensor, indices: &Tensor) -> Result<Vec<(usize, Tensor)>> {
+pub fn scattered(
+    context: &dyn Context,
+    x: &Tensor,
+    indices: &Tensor,
+) -> Result<Vec<(usize, Tensor)>> {
     let (indices, (count, _)) = (vector("indices", indices)?, first_axis(x)?);
     ensure!(indices.len() == count, "there are {} indices for {count} elements", indices.len());
     indices
         .iter()
-        .zip(unstack(x)?)
+        .zip(unstack(context, x)?)
         .map(|(&index, row)| Ok((size("an index", index)?, row)))
         .collect()
 }

@@ -2,10 +2,17 @@
 
 use tenon_abi::{Call, Node, Object, PartialShape, Registrar, Result, Tensor, bail, ensure};
 
+use super::nested::release;
 use crate::args::{plain, prepared};
 
 #[derive(Clone)]
 pub struct Optional(pub Option<Vec<Tensor>>);
+
+impl Drop for Optional {
+    fn drop(&mut self) {
+        release(self.0.take().into_iter().flatten());
+    }
+}
 
 pub fn register(registrar: &mut Registrar) {
     plain(registrar, "OptionalNone", |call| wrap(call, None));

@@ -1,16 +1,16 @@
 //! Lists of tensors. A list is a value, which is changed in place when nothing else holds it.
 
 use tenon_abi::{
-    CPU, Call, DType, Dim, KernelDef, Node, Object, PartialShape, Registrar, Result, Tensor, bail,
-    ensure,
+    CPU, Call, Context, DType, Dim, KernelDef, Node, Object, PartialShape, Registrar, Result,
+    Tensor, bail, ensure,
 };
 
 use super::elements::{
     definite, merge, partial_shape, resize, scattered, set_joined, set_stacked, split, unstack,
 };
+use super::nested::release;
 use crate::args::{int_tensor, ints, joined, plain, prepared, scalar_int, size};
-use crate::array::change::{Change, change_all};
-use crate::copy::zeros;
+use crate::change::{Change, change_all};
 
 #[derive(Clone)]
 pub struct List {
@@ -20,6 +20,12 @@ pub struct List {
     limit: Option<usize>,
     /// An element that was never set reads as zeros.
     pub items: Vec<Option<Tensor>>,
+}
+
+impl Drop for List {
+    fn drop(&mut self) {
+        release(self.items.drain(..).flatten());
+    }
 }
 
 pub fn register(registrar: &mut Registrar) {
@@ -65,7 +71,7 @@ pub fn register(registrar: &mut Registrar) {
         let [mut list, len] = call.take_inputs()?;
         let dtype = list.item::<Object>()?.get::<List>()?.dtype;
         let len = size("the size", scalar_int("the size", &len)?)?;
-        resize(&mut List::of_mut(&mut list, dtype)?.items, len)?;
+        resize(&**call, &mut List::of_mut(&mut list, dtype)?.items, len)?;
         call.set_output(0, list)
     });
 }
@@ -109,10 +115,10 @@ impl List {
     }
 
     /// Sets an element, and makes room for it if need be.
-    fn put(&mut self, position: usize, item: Tensor) -> Result<()> {
+    fn put(&mut self, context: &dyn Context, position: usize, item: Tensor) -> Result<()> {
         self.admit(item.shape())?;
         if position >= self.items.len() {
-            resize(&mut self.items, position + 1)?;
+            resize(context, &mut self.items, position + 1)?;
         }
         self.items[position] = Some(item);
         Ok(())
@@ -133,7 +139,7 @@ impl List {
                 let own = items().flatten().next().or_else(|| self.items.iter().flatten().next());
                 shape = merge(&shape, &own.map(|item| item.shape().into()).unwrap_or_default())?;
             }
-            unset = zeros(&**call, self.dtype, &definite(&shape)?)?;
+            unset = call.zeros(self.dtype, &definite(&shape)?)?;
         }
         Ok((items().map(|item| item.as_ref().unwrap_or(&unset).clone()).collect(), shape))
     }
@@ -149,20 +155,22 @@ impl List {
 fn empty(call: &mut Call, &dtype: &DType) -> Result<()> {
     let [shape, limit] = call.take_inputs()?;
     let limit = usize::try_from(scalar_int("max_num_elements", &limit)?).ok();
-    List { limit, ..List::new(dtype, &shape)? }.set_as_output(call)
+    let mut list = List::new(dtype, &shape)?;
+    list.limit = limit;
+    list.set_as_output(call)
 }
 
 fn reserve(call: &mut Call, &dtype: &DType) -> Result<()> {
     let [shape, len] = call.take_inputs()?;
     let mut list = List::new(dtype, &shape)?;
-    resize(&mut list.items, size("num_elements", scalar_int("num_elements", &len)?)?)?;
+    resize(&**call, &mut list.items, size("num_elements", scalar_int("num_elements", &len)?)?)?;
     list.set_as_output(call)
 }
 
 fn from_tensor(call: &mut Call, &dtype: &DType) -> Result<()> {
     let [x, shape] = call.take_inputs()?;
     let mut list = List::new(dtype, &shape)?;
-    list.items = unstack(&x)?.into_iter().map(Some).collect();
+    list.items = unstack(&**call, &x)?.into_iter().map(Some).collect();
     list.admit(&x.shape()[1..])?;
     list.set_as_output(call)
 }
@@ -181,13 +189,13 @@ fn scatter(call: &mut Call, &dtype: &DType) -> Result<()> {
     let len = call.take_rest().first().map_or(Ok(-1), |len| scalar_int("num_elements", len))?;
     let mut list = List::new(dtype, &shape)?;
     if len != -1 {
-        resize(&mut list.items, size("num_elements", len)?)?;
+        resize(&**call, &mut list.items, size("num_elements", len)?)?;
     }
-    for (position, item) in scattered(&x, &indices)? {
+    for (position, item) in scattered(&**call, &x, &indices)? {
         if len != -1 {
             list.position(position as i64)?;
         }
-        list.put(position, item)?;
+        list.put(&**call, position, item)?;
     }
     list.admit(&x.shape()[1..])?;
     list.set_as_output(call)
@@ -196,9 +204,9 @@ fn scatter(call: &mut Call, &dtype: &DType) -> Result<()> {
 fn scatter_into(call: &mut Call, &dtype: &DType) -> Result<()> {
     let [mut handle, x, indices] = call.take_inputs()?;
     let list = List::of_mut(&mut handle, dtype)?;
-    scattered(&x, &indices)?
+    scattered(&**call, &x, &indices)?
         .into_iter()
-        .try_for_each(|(position, item)| list.put(position, item))?;
+        .try_for_each(|(position, item)| list.put(&**call, position, item))?;
     call.set_output(0, handle)
 }
 
@@ -207,7 +215,7 @@ fn push_back(call: &mut Call, &dtype: &DType) -> Result<()> {
     let list = List::of_mut(&mut handle, dtype)?;
     let len = list.items.len();
     ensure!(list.limit.is_none_or(|limit| len < limit), "the list is full at {len} elements");
-    list.put(len, item)?;
+    list.put(&**call, len, item)?;
     call.set_output(0, handle)
 }
 
@@ -223,7 +231,7 @@ fn pop_back(call: &mut Call, &dtype: &DType) -> Result<()> {
 fn set_item(call: &mut Call, &(dtype, grows): &(DType, bool)) -> Result<()> {
     let [mut handle, index, item] = call.take_inputs()?;
     let (list, index) = (List::of_mut(&mut handle, dtype)?, scalar_int("the index", &index)?);
-    list.put(if grows { size("the index", index)? } else { list.position(index)? }, item)?;
+    list.put(&**call, if grows { size("the index", index)? } else { list.position(index)? }, item)?;
     call.set_output(0, handle)
 }
 
@@ -276,7 +284,7 @@ fn concat(call: &mut Call, list: &List, shape: &PartialShape, lengths: &[i64]) -
         let Some(len) = declared.or(common).or(given) else {
             bail!(InvalidArgument, "element {position} was never set, and its length is not known");
         };
-        zeros(&**call, list.dtype, &joined(&[&[len], &definite(&row)?]))
+        call.zeros(list.dtype, &joined(&[&[len], &definite(&row)?]))
     };
     let items: Vec<Tensor> = list.items.iter().enumerate().map(item).collect::<Result<_>>()?;
     if let Some(item) = items.iter().find(|item| !shape.admits(item.shape())) {
@@ -298,7 +306,9 @@ fn concat_lists(call: &mut Call, &dtype: &DType) -> Result<()> {
         let (head, tail) = (head.make_mut::<List>()?, tail.get::<List>()?);
         let alike = head.dtype == dtype && tail.dtype == dtype && head.shape == tail.shape;
         ensure!(alike, "both lists must hold {dtype} of one element shape");
-        head.items.extend_from_slice(&tail.items);
+        let start = head.items.len();
+        resize(&**call, &mut head.items, start + tail.items.len())?;
+        head.items[start..].clone_from_slice(&tail.items);
     }
     call.set_output(0, heads)
 }

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use tenon_abi::{CPU, Call, DType, KernelDef, Node, Registrar, Result, Tensor, ensure};
+use tenon_abi::{CPU, Call, DType, KernelDef, Node, Registrar, Result, Tensor, ensure, f16};
 
 use crate::numeric::{
     Loop, Number, Ordered, Real, elementary, elementwise, loops, map, table, unsupported, wide,
@@ -11,36 +11,59 @@ use crate::numeric::{
 pub fn register(registrar: &mut Registrar) {
     elementwise(registrar, "Add AddV2", |_, dtype| addition(dtype));
     table! { registrar, identity;
-        "Sub" => { numbers: |x, y| x.minus(y) }
-        "Mul" => { numbers: |x, y| x.times(y) }
+        "Sub" => {
+            numbers: |x, y| x.minus(y),
+            half: |x, y| x - y,
+            bytes: |x, y| x.wrapping_sub(y),
+        }
+        "Mul" => {
+            numbers: |x, y| x.times(y),
+            half: |x, y| x * y,
+            bytes: |x, y| x.wrapping_mul(y),
+        }
         "MulNoNan" => { inexact: |x, y| if y == T::ZERO { T::ZERO } else { x * y } }
         "DivNoNan" => {
             floats: |x, y| if y == T::ZERO { T::ZERO } else { x / y },
             complex: |x, y| if y == T::ZERO || x * y.conj() == T::ZERO { T::ZERO } else { x.over(y) },
         }
         "Xdivy" => { inexact: |x, y| if x == T::ZERO { T::ZERO } else { x.over(y) } }
-        "Maximum" => { ordered: |x, y| x.larger(y) }
-        "Minimum" => { ordered: |x, y| x.smaller(y) }
+        "Maximum" => {
+            ordered: |x, y| x.larger(y),
+            half: |x, y| x.larger(y),
+            bytes: |x, y| x.max(y),
+        }
+        "Minimum" => {
+            ordered: |x, y| x.smaller(y),
+            half: |x, y| x.smaller(y),
+            bytes: |x, y| x.min(y),
+        }
         "SquaredDifference" => { numbers: |x, y| x.minus(y).times(x.minus(y).conjugate()) }
         "NextAfter" => { single: |x, y| libm::nextafterf(x, y), double: |x, y| libm::nextafter(x, y) }
 
-        "Neg" => { inexact: |x| -x, signed: |x| x.wrapping_neg() }
-        "Abs" => { floats: |x| x.abs(), signed: |x| x.wrapping_abs() }
-        "Square" => { numbers: |x| x.times(x) }
+        "Neg" => { inexact: |x| -x, signed: |x| x.wrapping_neg(), signed_byte: |x| x.wrapping_neg() }
+        "Abs" => {
+            floats: |x| x.abs(),
+            half: |x| f16::from_bits(x.to_bits() & 0x7fff),
+            signed: |x| x.wrapping_abs(),
+            signed_byte: |x| x.wrapping_abs(),
+        }
+        "Square" => { numbers: |x| x.times(x), bytes: |x| x.wrapping_mul(x) }
         "Inv Reciprocal" => { inexact: |x| T::ONE.over(x) }
         "Sign" => {
             floats: |x| if x == 0.0 { 0.0 } else { x.signum() },
+            half: |x| half_sign(x),
             signed: |x| x.clamp(-1, 1),
+            signed_byte: |x| x.clamp(-1, 1),
             complex: |x| if x == T::ZERO { x } else { x.unscale(x.norm()) },
         }
         "Floor" => { floats: |x| x.floor() }
         "Ceil" => { floats: |x| x.ceil() }
         "Round Rint" => { floats: |x| x.nearest(), signed: |x| x }
 
-        "Invert" => { integers: |x| !x }
-        "BitwiseAnd" => { integers: |x, y| x & y }
-        "BitwiseOr" => { integers: |x, y| x | y }
-        "BitwiseXor" => { integers: |x, y| x ^ y }
+        "Invert" => { integers: |x| !x, bytes: |x| !x }
+        "BitwiseAnd" => { integers: |x, y| x & y, bytes: |x, y| x & y }
+        "BitwiseOr" => { integers: |x, y| x | y, bytes: |x, y| x | y }
+        "BitwiseXor" => { integers: |x, y| x ^ y, bytes: |x, y| x ^ y }
     }
     table! { registrar, |inner| inner.costing(4).checking(no_zero_divisor);
         "Div RealDiv" => { numbers: |x, y| x.over(y) }
@@ -74,7 +97,15 @@ pub fn register(registrar: &mut Registrar) {
 }
 
 pub fn addition(dtype: DType) -> Result<Loop> {
-    loops!(dtype, numbers: |x, y| x.plus(y))
+    loops!(dtype, numbers: |x, y| x.plus(y), half: |x, y| x + y, bytes: |x, y| x.wrapping_add(y))
+}
+
+#[inline(always)]
+fn half_sign(x: f16) -> f16 {
+    let magnitude = x.to_bits() & 0x7fff;
+    let unit = f16::from_bits(x.to_bits() & 0x8000 | f16::ONE.to_bits());
+    let sign = if magnitude > f16::INFINITY.to_bits() { x } else { unit };
+    if magnitude == 0 { f16::ZERO } else { sign }
 }
 
 #[inline(always)]

@@ -6,14 +6,14 @@ use tenon_abi::{Bytes, CPU, Call, DType, Element, KernelDef, Registrar, Result, 
 use tenon_geometry::broadcast;
 
 use super::same_shapes;
-use crate::numeric::{Cx, Flag, Walk, elementwise, loops, map, rows, table};
+use crate::numeric::{Cx, Flag, Walk, elementwise, filled, in_blocks, loops, map, table};
 
 pub fn register(registrar: &mut Registrar) {
     table! { registrar, identity;
-        "Less" => { ordered: |x, y| Flag::new(x < y) }
-        "LessEqual" => { ordered: |x, y| Flag::new(x <= y) }
-        "Greater" => { ordered: |x, y| Flag::new(x > y) }
-        "GreaterEqual" => { ordered: |x, y| Flag::new(x >= y) }
+        "Less" => { ordered: |x, y| Flag::new(x < y), bytes: |x, y| Flag::new(x < y) }
+        "LessEqual" => { ordered: |x, y| Flag::new(x <= y), bytes: |x, y| Flag::new(x <= y) }
+        "Greater" => { ordered: |x, y| Flag::new(x > y), bytes: |x, y| Flag::new(x > y) }
+        "GreaterEqual" => { ordered: |x, y| Flag::new(x >= y), bytes: |x, y| Flag::new(x >= y) }
         "IsFinite" => { floats: |x| Flag::new(x.is_finite()) }
         "IsInf" => { floats: |x| Flag::new(x.is_infinite()) }
         "IsNan" => { floats: |x| Flag::new(x.is_nan()) }
@@ -32,8 +32,13 @@ pub fn register(registrar: &mut Registrar) {
         KernelDef::new("Add", CPU).rank(1).types("T", &[DType::STRING]),
         |call| {
             let [x, y] = call.take_inputs()?;
-            let joined = zip_strings(&**call, &x, &y, |x, y| Bytes::from([x, y].concat()))?;
-            call.set_output(0, joined)
+            let join = |x: &[u8], y: &[u8]| {
+                let mut text = call.vec_for(x.len() + y.len())?;
+                text.extend_from_slice(x);
+                text.extend_from_slice(y);
+                Ok(Bytes::from(text))
+            };
+            call.set_output(0, zip_strings(&**call, &x, &y, join)?)
         },
     );
 }
@@ -45,6 +50,7 @@ fn equality(registrar: &mut Registrar, op: &str, is_negated: bool) {
             DType::STRING => None,
             dtype => Some(loops!(dtype,
                 numbers: |x, y| Flag::new((x == y) != is_negated),
+                bytes: |x, y| Flag::new((x == y) != is_negated),
                 bools: |x, y| Flag::new((x.is_set() == y.is_set()) != is_negated),
             )?),
         };
@@ -55,7 +61,7 @@ fn equality(registrar: &mut Registrar, op: &str, is_negated: bool) {
                     Tensor::scalar(is_negated)
                 }
                 Some(inner) => map(&**call, inner, &[&x, &y], DType::BOOL)?,
-                None => zip_strings(&**call, &x, &y, |x, y| (x == y) != is_negated)?,
+                None => zip_strings(&**call, &x, &y, |x, y| Ok((x == y) != is_negated))?,
             };
             call.set_output(0, result)
         })
@@ -66,13 +72,17 @@ fn zip_strings<T: Element>(
     cx: &Cx,
     x: &Tensor,
     y: &Tensor,
-    function: impl Fn(&[u8], &[u8]) -> T + Sync,
+    function: impl Fn(&[u8], &[u8]) -> Result<T> + Sync,
 ) -> Result<Tensor> {
     let shape = broadcast(x.shape(), y.shape())?;
     tenon_abi::Shape::count(&shape)?;
     let (x_walk, y_walk) = (Walk::new(x.shape(), &shape), Walk::new(y.shape(), &shape));
     let (x, y) = (x.as_slice::<Bytes>()?, y.as_slice::<Bytes>()?);
-    rows(cx, &shape, 1, 32, |index, to| {
-        to[0] = function(&x[x_walk.offset(index)], &y[y_walk.offset(index)]);
+    filled(cx, &shape, |results| {
+        in_blocks(cx, results, 1, 32, &|first, results: &mut [T]| {
+            results.iter_mut().zip(first..).try_for_each(|(to, index)| {
+                function(&x[x_walk.offset(index)], &y[y_walk.offset(index)]).map(|made| *to = made)
+            })
+        })
     })
 }

@@ -8,7 +8,7 @@ use tenon_abi::{DType, Node, Result};
 
 use super::special;
 use crate::numeric::elementary::{exp, ln, series};
-use crate::numeric::{Loop, Real, dispatch, vectorised, wide};
+use crate::numeric::{Loop, Real, dispatch, fusing, vectorised, wide};
 
 const NODES: usize = 64;
 
@@ -38,14 +38,14 @@ impl Fit {
         for run in arguments.chunks_mut(LANES) {
             let mut t = [T::ZERO; LANES];
             t[..run.len()].copy_from_slice(run);
-            let values: [T; LANES] = vectorised(
+            let values: [T; LANES] = fusing(
                 #[inline(always)]
-                move || {
+                move |fuser| {
                     let (mut next, mut later) = ([T::ZERO; LANES], [T::ZERO; LANES]);
                     for &coefficient in coefficients.iter().rev() {
                         for lane in 0..LANES {
-                            let sum = (t[lane] + t[lane]) * next[lane]
-                                + (T::of(coefficient) - later[lane]);
+                            let rest = T::of(coefficient) - later[lane];
+                            let sum = fuser.mul_add(t[lane] + t[lane], next[lane], rest);
                             (later[lane], next[lane]) = (next[lane], sum);
                         }
                     }

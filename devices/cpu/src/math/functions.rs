@@ -3,8 +3,8 @@
 use tenon_abi::{Registrar, Result, Tensor, ensure};
 
 use super::{complex, fitted, special};
-use crate::numeric::elementary::{self, atan2, ln, ln_1p, other_leg, sin_cos};
-use crate::numeric::{Number, Ordered, elementwise, table};
+use crate::numeric::elementary::{self, atan2, ln, ln_1p, sin_cos};
+use crate::numeric::{Number, Ordered, Real, elementwise, table};
 
 pub fn register(registrar: &mut Registrar) {
     table! { registrar, |inner| inner.costing(8);
@@ -29,9 +29,9 @@ pub fn register(registrar: &mut Registrar) {
         "Sinh" => { floats: |x| elementary::sinh(x), complex: |z| z.sinh() }
         "Cosh" => { floats: |x| elementary::cosh(x), complex: |z| z.cosh() }
         "Tanh" => { floats: |x| elementary::tanh(x), complex: |z| complex::tanh(z) }
-        "Asin" => { floats: |x| atan2(x, other_leg(x)), complex: |z| complex::asin(z) }
-        "Acos" => { floats: |x| atan2(other_leg(x), x), complex: |z| complex::acos(z) }
-        "Atan" => { floats: |x| atan2(x, 1.0), complex: |z| complex::turned(z, complex::atanh) }
+        "Asin" => { floats: |x| elementary::asin(x), complex: |z| complex::asin(z) }
+        "Acos" => { floats: |x| elementary::acos(x), complex: |z| complex::acos(z) }
+        "Atan" => { floats: |x| elementary::atan(x), complex: |z| complex::turned(z, complex::atanh) }
         "Atan2" => { floats: |y, x| atan2(y, x) }
         "Asinh" => {
             floats: |x| elementary::asinh(x),
@@ -58,12 +58,16 @@ pub fn register(registrar: &mut Registrar) {
         "Digamma" => { floats: |x| T::of(special::digamma(x.double())) }
         "Polygamma" => { floats: |n, x| T::of(special::polygamma(n.double(), x.double())) }
         "Zeta" => { floats: |x, q| T::of(special::zeta(x.double(), q.double())) }
-        "Igamma" => { floats: |a, x| T::of(special::gamma_tails(a.double(), x.double()).0) }
-        "Igammac" => { floats: |a, x| T::of(special::gamma_tails(a.double(), x.double()).1) }
+        "Igamma" => { floats: |a, x| T::of(gamma_tails(a, x).0) }
+        "Igammac" => { floats: |a, x| T::of(gamma_tails(a, x).1) }
     }
     table! { registrar, |inner| inner.costing(256).checking(one_shape_or_scalars);
         "Betainc" => { floats: |a, b, x| T::of(special::beta(a.double(), b.double(), x.double())) }
     }
+}
+
+fn gamma_tails<T: Real>(a: T, x: T) -> (f64, f64) {
+    special::gamma_tails(a.double(), x.double(), if T::IS_DOUBLE { f64::EPSILON } else { 1e-8 })
 }
 
 fn one_shape_or_scalars(inputs: &[&Tensor]) -> Result<()> {

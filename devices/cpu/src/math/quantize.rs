@@ -1,11 +1,12 @@
 //! Rounding floats to the values that a quantized model could hold.
 
-use tenon_abi::{Prepare, Registrar, Result, Tensor, ensure};
+use tenon_abi::{DType, Prepare, Registrar, Result, Tensor, ensure};
 
 use crate::numeric::{
-    Compute, Cx, Real, compute, dispatch, integer, kernels, map2, map3, rows, vectorised,
+    Compute, Cx, Real, cast, compute, dispatch, integer, kernels, map_many, map2, map3, rows,
+    vectorised,
 };
-use crate::reduce::sum;
+use crate::reduce::{Fold, sum};
 
 pub fn register(registrar: &mut Registrar) {
     let forward =
@@ -21,6 +22,7 @@ pub fn register(registrar: &mut Registrar) {
     });
     let round_trips = "QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4";
     kernels(registrar, round_trips, round_trip);
+    kernels(registrar, "Dequantize", dequantize);
 }
 
 /// The attributes of a `FakeQuant` op.
@@ -137,6 +139,50 @@ fn field(grids: &[Option<Grid>], absent: f32, of: fn(&Grid) -> f32) -> Vec<f32> 
     grids.iter().map(|grid| grid.as_ref().map_or(absent, of)).collect()
 }
 
+/// The axis along which the ranges differ, if they do.
+fn channel_axis(node: &Prepare) -> Result<Option<usize>> {
+    (node.attr::<i64>("axis")? != -1).then(|| node.attr("axis")).transpose()
+}
+
+/// The shape of the ranges, and that in which they broadcast over `x`.
+fn channel_shapes(x: &Tensor, axis: Option<usize>) -> Result<(&[usize], Vec<usize>)> {
+    let Some(axis) = axis else { return Ok((&[], Vec::new())) };
+    ensure!(axis < x.rank(), "axis {axis} is out of range for rank {}", x.rank());
+    let mut spread = vec![1; x.rank() - axis];
+    spread[0] = x.shape()[axis];
+    Ok((&x.shape()[axis..=axis], spread))
+}
+
+fn dequantize(node: &Prepare) -> Result<Compute> {
+    let (dtype, mode, axis) =
+        (node.inputs[0].dtype, node.attr::<String>("mode")?, channel_axis(node)?);
+    let steps = 2_f32.powi(8 * dtype.size() as i32);
+    let lowest = if matches!(dtype, DType::QU8 | DType::QU16) { 0.0 } else { -steps / 2.0 };
+    let (highest, narrow) = (lowest + steps - 1.0, f32::from(node.attr::<bool>("narrow_range")?));
+    // An integer stands for `(integer + shift) * step + base`.
+    let (is_scaled, is_rounded) = (mode == "SCALED", mode == "MIN_FIRST");
+    let shift = if is_scaled { 0.0 } else { -lowest };
+    let step = move |min: f32, max: f32| match is_scaled {
+        true if lowest == 0.0 => max / highest,
+        true => (min / (lowest + narrow)).max(max / highest),
+        false => (max - min) / (steps - 1.0),
+    };
+    let base = move |min: f32, step: f32| match is_scaled {
+        true => 0.0,
+        false if is_rounded && step != 0.0 => (min / step).round() * step,
+        false => min,
+    };
+    compute(move |cx, [x, min, max]| {
+        let (shape, spread) = channel_shapes(&x, axis)?;
+        let fit = [&min, &max].iter().all(|bound| bound.len() == shape.iter().product());
+        ensure!(fit, "min_range and max_range must have the shape {shape:?}");
+        let (min, max) = (min.reshaped(&spread)?, max.reshaped(&spread)?);
+        let steps = map2(cx, [&min, &max], step)?;
+        let parts = [&cast(cx, &x, DType::F32)?, &steps, &map2(cx, [&min, &steps], base)?];
+        Ok([map3(cx, parts, move |x: f32, step, base| (x + shift) * step + base)?])
+    })
+}
+
 /// The attributes of a `QuantizeAndDequantize` op.
 struct RoundTrip {
     is_signed: bool,
@@ -153,7 +199,7 @@ fn round_trip(node: &Prepare) -> Result<Compute> {
         is_narrow: node.attr("narrow_range")?,
         has_range: node.attr("range_given")?,
         rounds_up: node.attr("round_mode").is_ok_and(|mode: String| mode == "HALF_UP"),
-        axis: if node.attr::<i64>("axis")? == -1 { None } else { Some(node.attr("axis")?) },
+        axis: channel_axis(node)?,
     };
     compute(move |cx, [x, min, max, given_bits]| {
         let bits =
@@ -172,48 +218,29 @@ impl RoundTrip {
         given: [&Tensor; 2],
         bits: usize,
     ) -> Result<Tensor> {
-        let (channels, run) = match self.axis {
-            Some(axis) => {
-                ensure!(axis < x.rank(), "axis {axis} is out of range for rank {}", x.rank());
-                (x.shape()[axis], x.shape()[axis + 1..].iter().product())
-            }
-            None => (1, 1024),
-        };
-        let shape = if self.axis.is_some() { &[channels][..] } else { &[] };
+        let (shape, spread) = channel_shapes(x, self.axis)?;
         let fit = !self.has_range || given.iter().all(|bound| bound.shape() == shape);
         ensure!(fit, "input_min and input_max must have the shape {shape:?}");
         if x.is_empty() {
             return Ok(x.clone());
         }
-        let values = x.as_slice::<T>()?;
-        let mut ranges = vec![(T::TOP, T::BOTTOM); channels];
-        if self.has_range {
-            let (mins, maxes) = (given[0].as_slice::<T>()?, given[1].as_slice::<T>()?);
-            ranges = mins.iter().copied().zip(maxes.iter().copied()).collect();
-            ensure!(
-                ranges.iter().all(|(min, max)| min <= max),
-                "input_min must not exceed input_max"
-            );
-        } else {
-            for (index, run) in values.chunks(run).enumerate() {
-                let range = &mut ranges[index % channels];
-                *range = run.iter().fold(*range, |(min, max), &x| (min.min(x), max.max(x)));
-            }
-        }
-        let scales: Vec<[T; 4]> = ranges.iter().map(|&range| self.scale(range, bits)).collect();
-        rows(cx, x.shape(), run, 4 * run, |row, to: &mut [T]| {
-            let [min, max, scale, inverse] = scales[row % channels];
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (to, &x) in to.iter_mut().zip(&values[row * run..]) {
-                        let x = if self.has_range { x.smaller(max).larger(min) } else { x } * scale;
-                        let level =
-                            if self.rounds_up { (x + T::of(0.5)).floor() } else { x.nearest() };
-                        *to = level * inverse;
-                    }
-                },
-            );
+        let extreme = |fold: Fold<T>| fold.reduce(cx, x, &|axis| Some(axis) != self.axis);
+        let [mins, maxes] = match self.has_range {
+            true => given.map(Tensor::clone),
+            false => [extreme(Fold::MIN_NUMBER)?, extreme(Fold::MAX_NUMBER)?],
+        };
+        let ranges = mins.as_slice::<T>()?.iter().zip(maxes.as_slice::<T>()?);
+        let rise = !self.has_range || ranges.clone().all(|(min, max)| min <= max);
+        ensure!(rise, "input_min must not exceed input_max");
+        let scales: Vec<[T; 4]> = ranges.map(|(&min, &max)| self.scale((min, max), bits)).collect();
+        let field = |index: usize| {
+            Tensor::from_slice(&spread, &Vec::from_iter(scales.iter().map(|fields| fields[index])))
+        };
+        let Self { has_range, rounds_up, .. } = *self;
+        let parts = [x, &field(0)?, &field(1)?, &field(2)?, &field(3)?];
+        map_many(cx, parts, move |[x, min, max, scale, inverse]: [T; 5]| {
+            let x = if has_range { x.smaller(max).larger(min) } else { x } * scale;
+            inverse * if rounds_up { (x + T::of(0.5)).floor() } else { x.nearest() }
         })
     }
 

@@ -4,6 +4,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI, TAU};
 
 use libm::lgamma;
 
+use crate::numeric::elementary::{exp, ln};
+use crate::numeric::vectorised;
+
 /// No series or continued fraction goes on for longer, whatever its arguments.
 const MAX_TERMS: u32 = 2000;
 
@@ -66,14 +69,15 @@ pub fn zeta(x: f64, q: f64) -> f64 {
         let mirrored = zeta(x, 1.0 - fraction) - zeta(x, 1.0 - q);
         return zeta(x, fraction) + (-1_f64).powf(x) * mirrored;
     }
-    let (mut sum, mut base) = (0.0, q);
-    let mut power = base.powf(-x);
-    for _ in 0..10 {
-        (sum, base) = (sum + power, base + 1.0);
-        power = base.powf(-x);
-        if (power / sum).abs() < f64::EPSILON || power == 0.0 {
-            return sum;
-        }
+    // Only the first base can be negative.
+    let mut powers: [f64; 8] = std::array::from_fn(|k| q + (k + 1) as f64);
+    raise(&mut powers, -x);
+    let (first, [rest @ .., power], base) = (q.powf(-x), powers, q + powers.len() as f64);
+    let mut sum = first + rest.iter().sum::<f64>();
+    if first.is_infinite() {
+        return first;
+    } else if power == 0.0 {
+        return sum;
     }
     sum += power * (base / (x - 1.0) + 0.5);
     let mut factor = power * x / (2.0 * base);
@@ -84,15 +88,29 @@ pub fn zeta(x: f64, q: f64) -> f64 {
     sum
 }
 
+/// Raises positive numbers to a power.
+fn raise(bases: &mut [f64], exponent: f64) {
+    // A loop of a known length would be unrolled in place of being vectorised.
+    let bases = std::hint::black_box(bases);
+    vectorised(
+        #[inline(always)]
+        move || {
+            for base in bases {
+                *base = exp(exponent * ln(*base));
+            }
+        },
+    );
+}
+
 /// `1 / (first + a1 / (b1 + a2 / (b2 + ...)))`, where `term(n)` is `(an, bn)`.
-fn continued_fraction(first: f64, term: impl Fn(u32) -> (f64, f64)) -> f64 {
+fn continued_fraction(first: f64, precision: f64, term: impl Fn(u32) -> (f64, f64)) -> f64 {
     // The last two convergents, scaled so that the latest has the denominator 1.
     let (mut value, mut earlier) = (1.0 / first, (0.0, 1.0 / first));
     for n in 1..MAX_TERMS {
         let (a, b) = term(n);
         let scale = 1.0 / (b + a * earlier.1);
         let next = (b * value + a * earlier.0) * scale;
-        if (next - value).abs() <= next.abs() * f64::EPSILON || next.is_nan() {
+        if (next - value).abs() <= next.abs() * precision || next.is_nan() {
             return next;
         }
         (value, earlier) = (next, (value * scale, scale));
@@ -100,8 +118,9 @@ fn continued_fraction(first: f64, term: impl Fn(u32) -> (f64, f64)) -> f64 {
     value
 }
 
-/// The lower and the upper regularised incomplete gamma functions, which add up to one.
-pub fn gamma_tails(a: f64, x: f64) -> (f64, f64) {
+/// The lower and the upper regularised incomplete gamma functions, which add up to one. Terms
+/// below `precision` times the sum are left out.
+pub fn gamma_tails(a: f64, x: f64, precision: f64) -> (f64, f64) {
     if x == 0.0 && (a <= 0.0 || a.is_nan()) {
         return (0.0, f64::NAN);
     } else if !(x >= 0.0 && a > 0.0) {
@@ -112,14 +131,18 @@ pub fn gamma_tails(a: f64, x: f64) -> (f64, f64) {
     let front = (a * x.ln() - x - lgamma(a)).exp();
     if x > 1.0 && x > a {
         let term = |n| (f64::from(n) * (a - f64::from(n)), x + 1.0 - a + f64::from(2 * n));
-        let upper = if front > 0.0 { front * continued_fraction(x + 1.0 - a, term) } else { 0.0 };
+        let upper = if front > 0.0 {
+            front * continued_fraction(x + 1.0 - a, precision, term)
+        } else {
+            0.0
+        };
         return (1.0 - upper, upper);
     }
     let (mut sum, mut term) = (1.0, 1.0);
     for n in 1..MAX_TERMS {
         term *= x / (a + f64::from(n));
         sum += term;
-        if term <= sum * f64::EPSILON {
+        if term <= sum * precision {
             break;
         }
     }
@@ -142,7 +165,7 @@ pub fn beta(a: f64, b: f64, x: f64) -> f64 {
             let numerator = if n == 2.0 * m { m * (b - m) } else { -(a + m) * (a + b + m) };
             (numerator * x / ((a + n - 1.0) * (a + n)), 1.0)
         };
-        front * continued_fraction(1.0, term) / a
+        front * continued_fraction(1.0, f64::EPSILON, term) / a
     };
     if x < (a + 1.0) / (a + b + 2.0) { tail(a, b, x) } else { 1.0 - tail(b, a, 1.0 - x) }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tenon_abi::{DType, Prepare, Registrar, Result, Shape, Tensor, ensure};
-use tenon_cpu_math::{Convolution, Epilogue, Geometry, Strategy};
+use tenon_cpu_math::{Convolution, Epilogue, FilterGradient, Geometry, Residual, Strategy};
 use tenon_geometry::{Span, View, Window};
 
 use super::depthwise;
@@ -15,6 +15,8 @@ use crate::{args, copy};
 
 /// About how many elements of patches exist at a time.
 const PATCH_BUDGET: usize = 256 * 1024;
+/// With more output channels than this, copying the patches is a small part of a filter's gradient.
+const FEW_FILTERS: usize = 128;
 
 pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "Conv2D Conv3D DepthwiseConv2dNative", |node| {
@@ -63,6 +65,10 @@ pub fn register(registrar: &mut Registrar) {
             let plan = layer.plan(x.shape(), &shape)?;
             let dy = plan.grid.read_output(cx, "out_backprop", &dy, plan.filters)?;
             let x = plan.grid.read(cx, &x)?;
+            if plan.suits_library(&x, &dy) && plan.groups == 1 && plan.filters <= FEW_FILTERS {
+                let (x, dy) = (x.as_slice()?, dy.as_slice()?);
+                return Ok([filled(cx, &shape, |sums| plan.gradient_by_library(cx, x, dy, sums))?]);
+            }
             Ok([dispatch!(floats, x.dtype(), T => {
                 let (x, dy) = (x.as_slice::<T>()?, dy.as_slice()?);
                 filled(cx, &shape, |gradient| plan.filter_gradient(cx, x, dy, gradient))
@@ -227,32 +233,74 @@ impl Plan {
         Ok(())
     }
 
-    /// Whether the tuned library, which knows `f32` in two dimensions, can convolve these.
+    /// Whether the tuned library, which knows `f32`, can convolve these.
     fn suits_library(&self, x: &Tensor, filter: &Tensor) -> bool {
-        x.dtype() == DType::F32 && x.rank() == 4 && !x.is_empty() && !filter.is_empty()
+        x.dtype() == DType::F32 && !x.is_empty() && !filter.is_empty()
     }
 
     fn by_library(
         &self,
         cx: &Cx,
-        [_, down, across]: [Span; 3],
+        spans: [Span; 3],
         x: &Tensor,
         filter: &Tensor,
         channels: [usize; 2],
     ) -> Result<Tensor> {
+        let [deep, down, across] = spans;
         let both = |field: fn(Span) -> usize| [field(down), field(across)];
         let (size, strides, dilations) =
             (both(|s| s.taps), both(|s| s.stride), both(|s| s.dilation));
+        let window = tenon_cpu_math::Window { size, strides, dilations };
         let (input, output, padding) = (both(|s| s.input), both(|s| s.output), both(|s| s.before));
-        let geometry =
-            Geometry { batch: self.grid.batch, input, channels: x.shape()[3], padding, output };
-        let (x, filter) = (x.as_slice()?, filter.as_slice()?);
-        filled(cx, &[geometry.batch, output[0], output[1], channels[1]], |y| {
+        let (batch, depth) = (self.grid.batch, x.shape()[x.rank() - 1]);
+        let geometry = Geometry { batch, input, channels: depth, padding, output };
+        let sizes = spans.map(|span| span.output);
+        let shape = args::joined(&[&[batch], &sizes[5 - x.rank()..], &[channels[1]]]);
+        let (x, filter) = (x.as_slice::<f32>()?, filter.as_slice::<f32>()?);
+        filled(cx, &shape, |y| {
             self.gemm.0.run(cx, |cpu| {
-                let window = tenon_cpu_math::Window { size, strides, dilations };
-                let packed = Convolution::new(cpu, filter, window, channels, Strategy::Direct)?;
-                packed.run(cpu, x, &geometry, &Epilogue::default(), y)
+                let pack = |cpu: &mut _, filter| {
+                    Convolution::new(cpu, filter, window, channels, Strategy::Direct)
+                };
+                if deep == Span::POINT {
+                    return pack(cpu, filter)?.run(cpu, x, &geometry, &Epilogue::default(), y);
+                }
+                // Each slice of the filter convolves planes, and adds them to the output's.
+                let adding = Epilogue { residual: Residual::Output, ..Epilogue::default() };
+                let plane = [x.len() / batch / deep.input, y.len() / batch / deep.output];
+                y.fill(0.0);
+                for (tap, slice) in filter.chunks(filter.len() / deep.taps).enumerate() {
+                    let (packed, readers) = (pack(cpu, slice)?, deep.readers(tap));
+                    let together = if deep.stride == 1 { readers.len().max(1) } else { 1 };
+                    let geometry = Geometry { batch: together, ..geometry };
+                    for image in 0..batch {
+                        for z in readers.clone().step_by(together) {
+                            let source = z * deep.stride + tap * deep.dilation - deep.before;
+                            let x = &x[(image * deep.input + source) * plane[0]..];
+                            let y = &mut y[(image * deep.output + z) * plane[1]..];
+                            let (x, y) = (&x[..together * plane[0]], &mut y[..together * plane[1]]);
+                            packed.run(cpu, x, &geometry, &adding, y)?;
+                        }
+                    }
+                }
+                Ok(())
             })
+        })
+    }
+
+    fn gradient_by_library(&self, cx: &Cx, x: &[f32], dy: &[f32], sums: &mut [f32]) -> Result<()> {
+        let job = FilterGradient {
+            input: x,
+            output: dy,
+            channels: [self.reach, self.filters],
+            stride: self.grid.spans[2].stride,
+            lines: self.grid.lines(),
+            pairs: &|tap, line| self.grid.pairs(tap, line),
+        };
+        sums.fill(0.0);
+        self.gemm.0.run(cx, |cpu| {
+            cpu.add_filter_gradient(&job, sums);
+            Ok(())
         })
     }
 

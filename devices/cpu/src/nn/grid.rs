@@ -1,6 +1,7 @@
 //! Windows over images of two or three dimensions, which kernels see with their channels last.
 
 use tenon_abi::{Result, Shape, Tensor, ensure};
+use tenon_cpu_math::Pairs;
 use tenon_geometry::{Span, Window};
 
 use crate::copy;
@@ -95,6 +96,35 @@ impl Grid {
                 }
             }
         }
+    }
+
+    /// The lines of the input that the windows along a line of the output read.
+    pub fn source_lines(&self, line: usize) -> impl Iterator<Item = usize> {
+        let [deep, down, _] = &self.spans;
+        let (plane, y) = (line / down.output, line % down.output);
+        let first = plane / deep.output * deep.input;
+        deep.sources(plane % deep.output)
+            .flat_map(move |(_, z)| down.sources(y).map(move |(_, y)| (first + z) * down.input + y))
+    }
+
+    /// The lines of the output, through the whole batch.
+    pub fn lines(&self) -> usize {
+        self.batch * self.spans[0].output * self.spans[1].output
+    }
+
+    /// The pixels of a line for which a tap does not read padding, with those that it reads.
+    pub fn pairs(&self, tap: usize, line: usize) -> Option<Pairs> {
+        let [deep, down, across] = &self.spans;
+        let (plane, tap_line, tap_x) = (line / down.output, tap / across.taps, tap % across.taps);
+        let z = deep.source(plane % deep.output, tap_line / down.taps)?;
+        let y = down.source(line % down.output, tap_line % down.taps)?;
+        let readers = across.readers(tap_x);
+        let x = across.source(readers.clone().next()?, tap_x)?;
+        Some(Pairs {
+            input: ((plane / deep.output * deep.input + z) * down.input + y) * across.input + x,
+            output: line * across.output + readers.start,
+            count: readers.len(),
+        })
     }
 
     /// A tensor in the node's format, with its channels moved last.

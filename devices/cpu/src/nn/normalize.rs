@@ -5,8 +5,13 @@ use tenon_abi::{Prepare, Registrar, Result, Tensor, ensure};
 use super::Channels;
 use crate::math::same_shapes;
 use crate::numeric::elementary::pow;
-use crate::numeric::{Cx, Loop, add_scaled, compute, dims, kernels, map, map1, map2, map3, rows};
+use crate::numeric::{
+    Cx, Loop, compute, dims, filled, in_blocks, kernels, map, map_many, map1, map2, map3,
+};
 use crate::reduce::sum;
+
+/// How many channels have their windows summed at once.
+const LANES: usize = 16;
 
 pub fn register(registrar: &mut Registrar) {
     kernels(registrar, "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", |node| {
@@ -58,19 +63,22 @@ impl BatchNorm {
 
     fn forward(&self, cx: &Cx, inputs: [Tensor; 5], factor: f32) -> Result<[Tensor; 6]> {
         let [x, scale, offset, old_mean, old_variance] = inputs;
+        dims::<1>("the mean", &old_mean).and(dims::<1>("the variance", &old_variance))?;
         let (count, epsilon) = (self.population(&x)?, self.epsilon);
         let spread = |what, vector: &Tensor| self.channels.spread(what, vector, &x);
         let mean = if self.is_training { self.totals(cx, &x, count)? } else { old_mean.clone() };
-        let centred = map2(cx, [&x, &spread("the mean", &mean)?], |x: f32, mean| x - mean)?;
+        let centre = spread("the mean", &mean)?;
+        let square = |x: f32, mean: f32| (x - mean) * (x - mean);
         let variance = match self.is_training {
-            true => self.totals(cx, &map1(cx, &centred, |x: f32| x * x)?, count)?,
+            true => self.totals(cx, &map2(cx, [&x, &centre], square)?, count)?,
             false => old_variance.clone(),
         };
         let parts = [&spread("the scale", &scale)?, &spread("the variance", &variance)?];
         let gain =
             map2(cx, parts, move |scale: f32, variance| scale / (variance + epsilon).sqrt())?;
-        let parts = [&centred, &gain, &spread("the offset", &offset)?];
-        let y = map3(cx, parts, |x: f32, gain, offset| x * gain + offset)?;
+        let parts = [&x, &centre, &gain, &spread("the offset", &offset)?];
+        let y =
+            map_many(cx, parts, |[x, mean, gain, offset]: [f32; 4]| (x - mean) * gain + offset)?;
 
         let running = |old: Tensor, new: &Tensor, correction: f32| match self.is_training {
             false => Ok(old),
@@ -96,18 +104,22 @@ impl BatchNorm {
         let spread = |what, vector: &Tensor| self.channels.spread(what, vector, &x);
         let inverse = map1(cx, &variance, move |variance: f32| 1.0 / (variance + epsilon).sqrt())?;
         let (mean, inverse) = (spread("the mean", &mean)?, spread("the variance", &inverse)?);
-        let normal = map3(cx, [&x, &mean, &inverse], |x: f32, mean, inverse| (x - mean) * inverse)?;
-        let d_scale = self.totals(cx, &map2(cx, [&dy, &normal], |dy: f32, x| dy * x)?, 1.0)?;
+        let normal = |[dy, x, mean, inverse]: [f32; 4]| dy * ((x - mean) * inverse);
+        let d_scale = self.totals(cx, &map_many(cx, [&dy, &x, &mean, &inverse], normal)?, 1.0)?;
         let d_offset = self.totals(cx, &dy, 1.0)?;
-        let mut d_normal = dy;
-        if self.is_training {
+        let gain = map2(cx, [&spread("the scale", &scale)?, &inverse], |a: f32, b| a * b)?;
+        let dx = if self.is_training {
             // The batch's own statistics depend on each element too.
-            let parts = [&normal, &spread("a sum", &d_scale)?, &spread("a sum", &d_offset)?];
-            let drift = map3(cx, parts, move |x: f32, scale, offset| (x * scale + offset) / count)?;
-            d_normal = map2(cx, [&d_normal, &drift], |dy: f32, drift| dy - drift)?;
-        }
-        let parts = [&d_normal, &spread("the scale", &scale)?, &inverse];
-        let dx = map3(cx, parts, |d: f32, scale, inverse| d * scale * inverse)?;
+            let parts = [&spread("a sum", &d_scale)?, &inverse];
+            let slope = map2(cx, parts, move |sum: f32, inverse| sum * inverse / count)?;
+            let drift = map1(cx, &spread("a sum", &d_offset)?, move |sum: f32| sum / count)?;
+            let parts = [&dy, &x, &mean, &slope, &drift, &gain];
+            map_many(cx, parts, |[dy, x, mean, slope, drift, gain]: [f32; 6]| {
+                (dy - ((x - mean) * slope + drift)) * gain
+            })?
+        } else {
+            map2(cx, [&dy, &gain], |dy: f32, gain| dy * gain)?
+        };
         let nothing = Tensor::vector::<f32>(&[]);
         Ok([dx, d_scale, d_offset, nothing.clone(), nothing])
     }
@@ -131,14 +143,28 @@ impl LocalNorm {
     fn neighbours(self, cx: &Cx, x: &Tensor, base: f32, factor: f32) -> Result<Tensor> {
         let ([.., depth], values) = (dims::<4>("the input", x)?, x.as_slice::<f32>()?);
         let radius = self.radius.min(depth);
-        rows(cx, x.shape(), depth, depth.saturating_mul(radius + 1), |pixel, sums: &mut [f32]| {
-            let values = &values[pixel * depth..][..depth];
-            sums.fill(base);
-            add_scaled(sums, factor, values);
-            for distance in 1..=radius {
-                add_scaled(sums, factor, &values[distance..]);
-                add_scaled(&mut sums[distance..], factor, values);
-            }
+        let (stride, window) = (depth + radius, 2 * radius + 1);
+        filled(cx, x.shape(), |sums: &mut [f32]| {
+            in_blocks(cx, sums, depth, depth.saturating_mul(radius + 1), &|first, sums| {
+                // With zeros between the pixels, every window is whole and is summed in registers.
+                let mut padded = vec![0.0; sums.len() / depth * stride + window + LANES];
+                let pixels = values[first * depth..][..sums.len()].chunks(depth);
+                for (room, pixel) in padded[radius..].chunks_mut(stride).zip(pixels) {
+                    room[..depth].copy_from_slice(pixel);
+                }
+                for (pixel, sums) in sums.chunks_mut(depth).enumerate() {
+                    for (chunk, sums) in sums.chunks_mut(LANES).enumerate() {
+                        let mut totals = [0.0; LANES];
+                        let taps = padded[pixel * stride + chunk * LANES..].windows(LANES);
+                        for tap in taps.take(window) {
+                            totals.iter_mut().zip(tap).for_each(|(total, value)| *total += value);
+                        }
+                        let scaled = totals.map(|total| base + factor * total);
+                        sums.copy_from_slice(&scaled[..sums.len()]);
+                    }
+                }
+                Ok(())
+            })
         })
     }
 

@@ -117,16 +117,47 @@ fn weight<T: Real>(grid: &Grid, pixel: usize) -> T {
     T::ONE / T::of(total as f64)
 }
 
+/// Folds each window, a line of the output at a time: down the input's lines, which makes long
+/// loops, and then across. `finish` gets each pixel with the number of taps that were no padding.
+fn fold_windows<T: Ordered>(
+    cx: &Cx,
+    grid: &Grid,
+    x: &[T],
+    fold: Fold<T>,
+    finish: impl Fn(&mut [T], usize) + Sync,
+) -> Result<Tensor> {
+    let (depth, across) = (grid.depth, &grid.spans[2]);
+    filled(cx, &grid.output_shape(depth), |y: &mut [T]| {
+        // An empty input may still be vastly wide.
+        let input_len = if x.is_empty() { 0 } else { across.input * depth };
+        let output_len = across.output * depth;
+        in_blocks(cx, y, output_len, grid.taps().saturating_mul(output_len), &|first, y| {
+            let mut folded = vec![fold.identity; input_len];
+            y.fill(fold.identity);
+            for (y, line) in y.chunks_mut(output_len).zip(first..) {
+                let mut lines = 0;
+                folded.fill(fold.identity);
+                for source in grid.source_lines(line).take_while(|_| input_len > 0) {
+                    (fold.across)(&mut folded, &x[source * input_len..][..input_len], input_len);
+                    lines += 1;
+                }
+                for (position, y) in y.chunks_mut(depth).enumerate() {
+                    let mut columns = across.sources(position);
+                    let count = columns.len();
+                    if let Some((_, start)) = columns.next().filter(|_| lines > 0) {
+                        (fold.across)(y, &folded[start * depth..][..count * depth], depth);
+                    }
+                    finish(y, lines * count);
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
 fn average<T: Real>(cx: &Cx, grid: &Grid, x: &[T]) -> Result<Tensor> {
-    let depth = grid.depth;
-    pixels(cx, grid, |pixel, y: &mut [T]| {
-        let mut total = 0;
-        y.fill(T::ZERO);
-        grid.visit_runs(pixel, |_, source, count| {
-            (Fold::SUM.across)(y, &x[source * depth..][..count * depth], depth);
-            total += count;
-        });
-        y.iter_mut().for_each(|y| *y = *y / T::of(total as f64));
+    fold_windows(cx, grid, x, Fold::SUM, |y, taps| {
+        y.iter_mut().for_each(|y| *y = *y / T::of(taps as f64));
     })
 }
 
@@ -142,7 +173,7 @@ fn share<T: Real>(cx: &Cx, grid: &Grid, dy: &[T]) -> Result<Tensor> {
     })
 }
 
-/// The largest value in each window, after adding a dilation's filter.
+/// The largest value in each window, after adding a dilation's filter. NaN is passed over.
 fn largest<T: Ordered>(
     cx: &Cx,
     grid: &Grid,
@@ -150,14 +181,12 @@ fn largest<T: Ordered>(
     filter: Option<&[T]>,
     dtype: DType,
 ) -> Result<Tensor> {
-    let (depth, fold) = (grid.depth, Fold::<T>::bounded(true, dtype));
+    let (depth, lowest) = (grid.depth, Fold::<T>::bounded(true, dtype).identity);
+    let Some(filter) = filter else {
+        return fold_windows(cx, grid, x, Fold::MAX_NUMBER.starting_at(lowest), |_, _| ());
+    };
     pixels(cx, grid, |pixel, y: &mut [T]| {
-        y.fill(fold.identity);
-        let Some(filter) = filter else {
-            return grid.visit_runs(pixel, |_, source, count| {
-                (fold.across)(y, &x[source * depth..][..count * depth], depth);
-            });
-        };
+        y.fill(lowest);
         grid.visit(pixel, |tap, source| {
             for ((y, &x), &lift) in
                 y.iter_mut().zip(&x[source * depth..]).zip(&filter[tap * depth..])

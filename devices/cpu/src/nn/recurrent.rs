@@ -146,7 +146,7 @@ impl Lstm {
         ensure!(weights[1..4].iter().all(fits), "wci, wcf and wco need a weight for each unit");
         let mut outputs: [Tensor; 7] = Default::default();
         for output in &mut outputs {
-            *output = copy::zeros(cx, DType::F32, &[steps, batch, units])?;
+            *output = cx.zeros(DType::F32, &[steps, batch, units])?;
         }
         for step in 0..if outputs[0].is_empty() { 0 } else { length } {
             let x = x.view(step * batch * features, &[batch, features])?;

@@ -4,7 +4,9 @@ use tenon_abi::{Registrar, Result, Tensor, ensure};
 use tenon_geometry::broadcast;
 
 use crate::numeric::elementary::{exp, ln};
-use crate::numeric::{Cx, Real, compute, dims, dispatch, kernels, map1, map2, map3};
+use crate::numeric::{
+    Cx, Real, compute, dims, dispatch, kernels, map1, map2, map3, rows, vectorised,
+};
 use crate::reduce::{Fold, sum};
 use crate::{args, copy};
 
@@ -32,10 +34,32 @@ pub fn register(registrar: &mut Registrar) {
     });
     kernels(registrar, "L2Loss", |_| {
         compute(|cx, [x]| {
-            let halves = dispatch!(floats, x.dtype(), T => map1(cx, &x, |x: T| x * x * 0.5))?;
+            let halves = dispatch!(floats, x.dtype(), T => half_squares::<T>(cx, x.as_slice()?))?;
             Ok([sum(cx, &halves, &|_| true)?.reshaped(&[])?])
         })
     });
+}
+
+/// Partial sums of `x * x / 2`.
+fn half_squares<T: Real>(cx: &Cx, x: &[T]) -> Result<Tensor> {
+    const LANES: usize = 32;
+    const RUN: usize = 128 * LANES;
+    rows(cx, &[x.len().div_ceil(RUN), LANES], LANES, RUN, |run, sums: &mut [T]| {
+        let (whole, rest) = x[run * RUN..x.len().min((run + 1) * RUN)].as_chunks::<LANES>();
+        sums.copy_from_slice(&vectorised(
+            #[inline(always)]
+            move || {
+                let mut lanes = [T::ZERO; LANES];
+                for x in whole {
+                    for lane in 0..LANES {
+                        lanes[lane] = lanes[lane] + x[lane] * x[lane] * T::of(0.5);
+                    }
+                }
+                lanes
+            },
+        ));
+        sums.iter_mut().zip(rest).for_each(|(sum, &x)| *sum = *sum + x * x * T::of(0.5));
+    })
 }
 
 /// The steps toward a softmax over the last axis.

@@ -43,6 +43,8 @@ impl Loop {
             };
         }
         Ok(match (wide(from), wide(to)) {
+            (DType::C64, DType::C64) => Self::unary(|x: Complex32| x),
+            (DType::C128, DType::C128) => Self::unary(|x: Complex64| x),
             (DType::C64, DType::C128) => {
                 Self::unary(|x: Complex32| Complex64::new(x.re.into(), x.im.into()))
             }

@@ -1,6 +1,6 @@
 //! Elementary functions with no branch and no call, so that loops over them are vectorised.
 //!
-//! Each reduces its argument and sums a Taylor series, to within a few units in the last place.
+//! Each reduces its argument and sums a power series, to within a few units in the last place.
 
 use super::Real;
 
@@ -21,13 +21,16 @@ pub fn series<T: Real>(
     [single, double]: [usize; 2],
     coefficient: impl Fn(usize) -> f64,
 ) -> T {
-    let mut k = if T::IS_DOUBLE { double } else { single } - 1;
-    let mut sum = T::of(coefficient(k));
-    while k > 0 {
+    // The even and the odd terms are summed apart, so that neither waits for the other.
+    let last = if T::IS_DOUBLE { double } else { single } - 1;
+    let (square, mut sums) = (x * x, [T::ZERO; 2]);
+    let mut k = last + 1;
+    while k > 1 {
         k -= 1;
-        sum = sum * x + T::of(coefficient(k));
+        let term = T::of(coefficient(k));
+        sums[k % 2] = if k + 2 > last { term } else { sums[k % 2] * square + term };
     }
-    sum
+    (sums[0] * square + sums[1] * x) + T::of(coefficient(0))
 }
 
 /// `(high, low, rest)` such that `e^x = high * low * (1 + rest)`. The first two are powers of two,
@@ -150,26 +153,108 @@ pub fn atanh<T: Real>(x: T) -> T {
     (ln_1p((size + size) / (T::ONE - size)) * T::of(0.5)).copysign(x)
 }
 
+/// Taylor's terms of `asin(x) / x` in `x²`, or of `atan(x) / x`.
+const fn arc_terms(is_sine: bool) -> [f64; 30] {
+    let (mut terms, mut ratio, mut k) = ([0.0; 30], 1.0, 0);
+    while k < terms.len() {
+        terms[k] = ratio / (2 * k + 1) as f64;
+        k += 1;
+        ratio *= if is_sine { (2 * k - 1) as f64 / (2 * k) as f64 } else { -1.0 };
+    }
+    terms
+}
+
+/// A series that converges slowly, folded into its first terms for arguments from 0 to a limit.
+struct Economised {
+    lengths: [usize; 2],
+    /// For `f32` and for `f64`.
+    terms: [[f64; 30]; 2],
+}
+
+impl Economised {
+    const fn of(terms: [f64; 30], limit: f64, lengths: [usize; 2]) -> Self {
+        let double = Self::folded(terms, limit, lengths[1]);
+        Self { lengths, terms: [Self::folded(double, limit, lengths[0]), double] }
+    }
+
+    /// Each term goes by subtracting a multiple of the Chebyshev polynomial of its degree, which
+    /// is nearer to zero over the range than any other that starts with that term.
+    const fn folded(mut terms: [f64; 30], limit: f64, len: usize) -> [f64; 30] {
+        let mut degree = terms.len();
+        while degree > len {
+            degree -= 1;
+            let (mut part, mut k) = (terms[degree], degree);
+            terms[degree] = 0.0;
+            while k > 0 {
+                k -= 1;
+                let ratio =
+                    ((k + 1) * (2 * k + 1)) as f64 / (2 * (degree + k) * (degree - k)) as f64;
+                part *= -limit * ratio;
+                terms[k] -= part;
+            }
+        }
+        terms
+    }
+
+    #[inline(always)]
+    fn at<T: Real>(&self, x: T) -> T {
+        series(x, self.lengths, |k| self.terms[usize::from(T::IS_DOUBLE)][k])
+    }
+}
+
+const ARCSINE: Economised = Economised::of(arc_terms(true), 0.25, [6, 14]);
+/// As far as the square of `tan(π/8)`.
+const ARCTANGENT: Economised = Economised::of(arc_terms(false), 0.1716, [5, 12]);
+
+/// The inverse of the tangent.
+#[inline(always)]
+pub fn atan<T: Real>(x: T) -> T {
+    // The angle is measured from the nearest axis or diagonal.
+    let size = x.abs();
+    let (rise, run, base) = match size > T::SQRT_2() - T::ONE {
+        true => (size - T::ONE, size + T::ONE, T::FRAC_PI_4()),
+        false => (size, T::ONE, T::ZERO),
+    };
+    let is_steep = size > T::SQRT_2() + T::ONE;
+    let (rise, run, base) =
+        if is_steep { (-T::ONE, size, T::FRAC_PI_2()) } else { (rise, run, base) };
+    let t = rise / run;
+    (base + t * ARCTANGENT.at(t * t)).copysign(x)
+}
+
 /// The angle of the point `(x, y)`.
 #[inline(always)]
 pub fn atan2<T: Real>(y: T, x: T) -> T {
-    let is_steep = y.abs() > x.abs();
-    let (near, far) = if is_steep { (x.abs(), y.abs()) } else { (y.abs(), x.abs()) };
     // Of equal sides, only two zeros do not make a diagonal.
-    let diagonal = if far == T::ZERO { T::ZERO } else { T::ONE };
-    let slope = if near == far { diagonal } else { near / far };
-    let is_turned = slope > T::SQRT_2() - T::ONE;
-    let t = if is_turned { (slope - T::ONE) / (slope + T::ONE) } else { slope };
-    let angle = t * series(-t * t, [8, 20], |k| 1.0 / (2 * k + 1) as f64);
-    let angle = if is_turned { angle + T::FRAC_PI_4() } else { angle };
-    let angle = if is_steep { T::FRAC_PI_2() - angle } else { angle };
+    let diagonal = if x == T::ZERO { T::ZERO } else { T::ONE };
+    let angle = atan(if x.abs() == y.abs() { diagonal } else { (y / x).abs() });
     if x.is_sign_negative() { T::PI() - angle } else { angle }.copysign(y)
 }
 
-/// The cosine of an angle between `-π/2` and `π/2` whose sine is `x`.
+/// Whether `|x|` is over a half; and `acos |x|` if so, or else `asin |x|`.
 #[inline(always)]
-pub fn other_leg<T: Real>(x: T) -> T {
-    ((T::ONE - x) * (T::ONE + x)).sqrt()
+fn smaller_arc<T: Real>(x: T) -> (bool, T) {
+    let (size, half) = (x.abs(), T::of(0.5));
+    let is_large = size > half;
+    // acos x = 2 asin sqrt((1 - x) / 2)
+    let square = if is_large { half - half * size } else { x * x };
+    let factor = if is_large { square.sqrt() * T::of(2.0) } else { size };
+    (is_large, factor * ARCSINE.at(square))
+}
+
+/// The inverse of the sine.
+#[inline(always)]
+pub fn asin<T: Real>(x: T) -> T {
+    let (is_large, arc) = smaller_arc(x);
+    if is_large { T::FRAC_PI_2() - arc } else { arc }.copysign(x)
+}
+
+/// The inverse of the cosine.
+#[inline(always)]
+pub fn acos<T: Real>(x: T) -> T {
+    let (is_large, arc) = smaller_arc(x);
+    let from_axis = if x < T::ZERO { T::PI() - arc } else { arc };
+    if is_large { from_axis } else { T::FRAC_PI_2() - arc.copysign(x) }
 }
 
 /// The sine and the cosine, or NaN for arguments too large to reduce in this way.

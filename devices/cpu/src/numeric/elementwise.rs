@@ -5,9 +5,9 @@ use tenon_abi::{CPU, Call, DType, KernelDef, Node, Registrar, Result, Shape, Ten
 
 use super::lanes::{Converter, converters, each, typed, typed_mut};
 use super::parallel::TASK_COST;
-use super::{Cx, Lane, Walk, vectorised, wide};
+use super::{Cx, Lane, Walk, halves, vectorised, wide};
 
-const MAX_OPERANDS: usize = 3;
+const MAX_OPERANDS: usize = 6;
 const BLOCK_BYTES: usize = 4096;
 
 type Operands<'a> = [&'a [u8]; MAX_OPERANDS];
@@ -60,16 +60,29 @@ impl Loop {
         Self::new(A::TYPE, B::TYPE, Box::new(body))
     }
 
-    pub fn ternary<A: Lane>(
-        function: impl Fn(A, A, A) -> A + Copy + Send + Sync + 'static,
+    /// As [`binary`](Self::binary), for `float16` operands and results.
+    pub fn of_halves(function: impl Fn(f32, f32) -> f32 + Copy + Send + Sync + 'static) -> Self {
+        let body = move |from: &Operands, to: &mut [u8]| {
+            halves::zip(typed(from[0]), typed(from[1]), typed_mut(to), function);
+        };
+        Self::new(DType::F16, DType::F16, Box::new(body))
+    }
+
+    /// A function of any number of operands, up to [`MAX_OPERANDS`].
+    pub fn of_many<A: Lane, const N: usize>(
+        function: impl Fn([A; N]) -> A + Copy + Send + Sync + 'static,
     ) -> Self {
         let body = move |from: &Operands, to: &mut [u8]| {
-            let triples = typed(from[0]).iter().zip(typed(from[1])).zip(typed(from[2]));
             vectorised(
                 #[inline(always)]
                 move || {
-                    for (to, ((&x, &y), &z)) in typed_mut(to).iter_mut().zip(triples) {
-                        *to = function(x, y, z);
+                    let (to, mut operands) = (typed_mut(to), [&[][..]; N]);
+                    for (operand, bytes) in operands.iter_mut().zip(from) {
+                        *operand = &typed::<A>(bytes)[..to.len()];
+                    }
+                    for (at, to) in to.iter_mut().enumerate() {
+                        // SAFETY: every operand was cut to the length of `to`.
+                        *to = function(operands.map(|values| unsafe { *values.get_unchecked(at) }));
                     }
                 },
             );
@@ -123,6 +136,8 @@ struct Operand<'a> {
     size: usize,
     /// Absent if it has the result's shape.
     walk: Option<Walk>,
+    /// Whether every block of the result reads the same elements of it.
+    is_steady: bool,
     widen: Option<Converter>,
 }
 
@@ -142,7 +157,7 @@ impl<'a> Operand<'a> {
         if let (Some(direct), None) = (direct, self.widen) {
             return direct;
         }
-        let is_ready = own.is_some() && self.bytes.len() == self.size;
+        let is_ready = own.is_some() && self.is_steady;
         let own = &mut room(own)[..len * wide];
         match (direct, &self.walk, self.widen) {
             _ if is_ready => {}
@@ -222,7 +237,16 @@ pub fn map3<T: Lane>(
     inputs: [&Tensor; 3],
     function: impl Fn(T, T, T) -> T + Copy + Send + Sync + 'static,
 ) -> Result<Tensor> {
-    map(cx, &Loop::ternary(function), &inputs, T::TYPE)
+    map_many(cx, inputs, move |[x, y, z]| function(x, y, z))
+}
+
+/// A function of the corresponding elements of several tensors, with broadcasting.
+pub fn map_many<T: Lane, const N: usize>(
+    cx: &Cx,
+    inputs: [&Tensor; N],
+    function: impl Fn([T; N]) -> T + Copy + Send + Sync + 'static,
+) -> Result<Tensor> {
+    map(cx, &Loop::of_many(function), &inputs, T::TYPE)
 }
 
 fn in_blocks(cx: &Cx, inner: &Loop, inputs: &[&Tensor], result: &mut Tensor) -> Result<()> {
@@ -232,15 +256,23 @@ fn in_blocks(cx: &Cx, inner: &Loop, inputs: &[&Tensor], result: &mut Tensor) -> 
             bytes: input.bytes()?,
             size: input.dtype().size(),
             walk: (input.len() != result.len()).then(|| Walk::new(input.shape(), result.shape())),
+            is_steady: false,
             widen: converter(input.dtype(), inner.input, 0)?,
         });
     }
     let narrow = converter(result.dtype(), inner.output, 1)?;
     let (size, input_size) = (result.dtype().size(), inner.input.size());
-    let block_len = BLOCK_BYTES / input_size.max(inner.output.size());
+    // In blocks of whole periods, an operand that repeats is gathered only once for a task.
+    let period = |operand: &Operand| operand.walk.as_ref().map_or(usize::MAX, Walk::period);
+    let most = BLOCK_BYTES / input_size.max(inner.output.size());
+    let unit = operands.iter().flatten().map(period).filter(|&period| period <= most).max();
+    let block_len = most - most % unit.unwrap_or(1);
+    for operand in operands.iter_mut().flatten() {
+        operand.is_steady = block_len.is_multiple_of(period(operand));
+    }
     let task_len = (TASK_COST / inner.cost).next_multiple_of(block_len);
     cx.parallel_chunks(result.bytes_mut()?, task_len * size, |first, task| {
-        let (mut blocks, mut staging) = ([None, None, None], None);
+        let (mut blocks, mut staging) = ([const { None }; MAX_OPERANDS], None);
         for (index, to) in task.chunks_mut(block_len * size).enumerate() {
             let (start, len) = (first / size + index * block_len, to.len() / size);
             let mut from = Operands::default();
@@ -262,15 +294,25 @@ fn in_blocks(cx: &Cx, inner: &Loop, inputs: &[&Tensor], result: &mut Tensor) -> 
 }
 
 /// The [`Loop`] for a type, from arms such as `floats: |x, y| x + y`. The sets of types are those
-/// of [`dispatch!`](super::dispatch), and `T` is the type.
+/// of [`dispatch!`](super::dispatch), and `T` is the type. An arm for a narrow type wins,
+/// and is worth having where widening would cost more than the op. A `half` arm of two operands
+/// sees them as `f32`.
 macro_rules! loops {
     ($dtype:expr, $($types:ident: |$($x:ident),+| $body:expr),+ $(,)?) => {{
-        let wide = $crate::numeric::wide($dtype);
-        None$(.or_else(|| {
-            $crate::numeric::dispatch!(@some $types, wide, T => $crate::numeric::loops!(@ $($x)+ => $body))
-        }))+
-        .ok_or_else(|| $crate::numeric::unsupported($dtype))
+        let of = |dtype: tenon_abi::DType| None$(.or_else(|| {
+            $crate::numeric::loops!(@arm $types, dtype, $($x)+ => $body)
+        }))+;
+        of($dtype)
+            .or_else(|| of($crate::numeric::wide($dtype)))
+            .ok_or_else(|| $crate::numeric::unsupported($dtype))
     }};
+    (@arm half, $dtype:ident, $x:ident $y:ident => $body:expr) => {
+        ($dtype == tenon_abi::DType::F16)
+            .then(|| $crate::numeric::Loop::of_halves(#[inline(always)] move |$x: f32, $y: f32| $body))
+    };
+    (@arm $types:ident, $dtype:ident, $($x:ident)+ => $body:expr) => {
+        $crate::numeric::dispatch!(@some $types, $dtype, T => $crate::numeric::loops!(@ $($x)+ => $body))
+    };
     (@ $x:ident => $body:expr) => {
         $crate::numeric::Loop::unary(#[inline(always)] move |$x: T| $body)
     };
@@ -278,7 +320,7 @@ macro_rules! loops {
         $crate::numeric::Loop::binary(#[inline(always)] move |$x: T, $y: T| $body)
     };
     (@ $x:ident $y:ident $z:ident => $body:expr) => {
-        $crate::numeric::Loop::ternary(#[inline(always)] move |$x: T, $y: T, $z: T| $body)
+        $crate::numeric::Loop::of_many(#[inline(always)] move |[$x, $y, $z]: [T; 3]| $body)
     };
 }
 

@@ -3,8 +3,8 @@
 use tenon_abi::{DType, Prepare, Result};
 
 use super::lanes::{bytes, bytes_mut, typed, typed_mut};
-use super::{Cx, Lane, Number, in_blocks, vectorised};
-use crate::tuned::Backend;
+use super::{Cx, Lane, Number, fusing, in_blocks};
+use crate::backend::Backend;
 
 /// A view of a matrix whose rows or columns are contiguous.
 #[derive(Clone, Copy)]
@@ -157,14 +157,14 @@ fn pack<T: Number, const N: usize>(
 }
 
 fn tile<T: Number>(left: &[[T; TILE[0]]], right: &[[T; TILE[1]]]) -> [[T; TILE[1]]; TILE[0]] {
-    vectorised(
+    fusing(
         #[inline(always)]
-        || {
+        |fuser| {
             let mut sums = [[T::ZERO; TILE[1]]; TILE[0]];
             for (left, right) in left.iter().zip(right) {
-                for (sums, left) in sums.iter_mut().zip(left) {
+                for (sums, &left) in sums.iter_mut().zip(left) {
                     for (sum, &right) in sums.iter_mut().zip(right) {
-                        *sum = sum.plus(left.times(right));
+                        *sum = fuser.mul_add(left, right, *sum);
                     }
                 }
             }

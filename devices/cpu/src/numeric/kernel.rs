@@ -62,7 +62,7 @@ pub fn unsupported(dtype: DType) -> Status {
     status!(Unimplemented, "the CPU does not compute this op for {dtype}; cast to another type")
 }
 
-/// Evaluates a `Result` with a name for the type of `dtype`, which must be in a set of wide types:
+/// Evaluates a `Result` with a name for the type of `dtype`, which must be in a set of types:
 /// `dispatch!(floats, x.dtype(), T => softmax::<T>(x))`.
 macro_rules! dispatch {
     (@some single, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [f32] $($rest)+) };
@@ -70,6 +70,9 @@ macro_rules! dispatch {
     (@some floats, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [f32, f64] $($rest)+) };
     (@some signed, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [i32, i64] $($rest)+) };
     (@some integers, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [i32, i64, u64] $($rest)+) };
+    (@some bytes, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [i8, u8] $($rest)+) };
+    (@some signed_byte, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [i8] $($rest)+) };
+    (@some half, $($rest:tt)+) => { $crate::numeric::dispatch!(@ [tenon_abi::f16] $($rest)+) };
     (@some bools, $($rest:tt)+) => {
         $crate::numeric::dispatch!(@ [$crate::numeric::Flag] $($rest)+)
     };

@@ -1,7 +1,8 @@
 //! Elements as plain bytes, and conversions between narrow and wide types.
 
-use half::slice::HalfFloatSliceExt;
 use tenon_abi::{Complex32, Complex64, DType, Element, bf16, f16};
+
+use super::{Number, halves};
 
 /// An element that inner loops read and write as bytes.
 ///
@@ -82,16 +83,39 @@ pub fn bytes_mut<T: Lane>(elements: &mut [T]) -> &mut [u8] {
 /// so must be inlined into it, and the closure itself marked `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+    fusing(
+        #[inline(always)]
+        move |_| body(),
+    )
+}
+
+/// As [`vectorised`], for a body that multiplies and adds.
+#[inline(always)]
+pub fn fusing<R>(body: impl FnOnce(Fuser) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
-            body()
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "avx2,fma")]
+        fn with_avx2<R>(body: impl FnOnce(Fuser) -> R) -> R {
+            body(Fuser { is_native: true })
         }
-        // SAFETY: the processor has AVX2.
+        // SAFETY: the processor has both.
         return unsafe { with_avx2(body) };
     }
-    body()
+    body(Fuser { is_native: cfg!(target_arch = "aarch64") })
+}
+
+/// Fuses a product and a sum only where that is one instruction: emulating it is very slow.
+#[derive(Clone, Copy)]
+pub struct Fuser {
+    is_native: bool,
+}
+
+impl Fuser {
+    /// `a * b + addend`
+    #[inline(always)]
+    pub fn mul_add<T: Number>(self, a: T, b: T, addend: T) -> T {
+        if self.is_native { a.fused(b, addend) } else { a.times(b).plus(addend) }
+    }
 }
 
 /// The type in which arithmetic on this one is done.
@@ -140,8 +164,8 @@ pub fn converters(narrow: DType) -> Option<[Converter; 2]> {
         DType::U32 => both_ways!(u32, i64),
         DType::QI32 => [|from, to| to.copy_from_slice(from); 2],
         DType::F16 => [
-            |from, to| typed::<f16>(from).convert_to_f32_slice(typed_mut(to)),
-            |from, to| typed_mut::<f16>(to).convert_from_f32_slice(typed(from)),
+            |from, to| halves::widen(typed(from), typed_mut(to)),
+            |from, to| halves::narrow(typed(from), typed_mut(to)),
         ],
         DType::BF16 => [
             |from, to| each(from, to, |bits: u16| u32::from(bits) << 16),

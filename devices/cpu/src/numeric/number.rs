@@ -16,6 +16,11 @@ pub trait Number: Element + Lane + PartialEq {
     fn times(self, other: Self) -> Self;
     /// Integers round toward zero, and give zero when divided by it.
     fn over(self, other: Self) -> Self;
+    /// `self * factor + addend`, rounded once if these are floats.
+    #[inline(always)]
+    fn fused(self, factor: Self, addend: Self) -> Self {
+        self.times(factor).plus(addend)
+    }
     #[inline(always)]
     fn conjugate(self) -> Self {
         self
@@ -113,6 +118,7 @@ macro_rules! floats {
                 minus(self, other: Self) -> Self = self - other;
                 times(self, other: Self) -> Self = self * other;
                 over(self, other: Self) -> Self = self / other;
+                fused(self, factor: Self, addend: Self) -> Self = self.mul_add(factor, addend);
             }
         }
 

@@ -20,6 +20,13 @@ pub fn filled<T: Element>(
     Ok(tensor)
 }
 
+/// What `entry` gives for each index below `len`, which an input may have set.
+pub fn tabulate<T>(cx: &Cx, len: usize, entry: impl FnMut(usize) -> T) -> Result<Vec<T>> {
+    let mut entries = cx.vec_for(len)?;
+    entries.extend((0..len).map(entry));
+    Ok(entries)
+}
+
 type Blocks<'a, T> = dyn Fn(usize, &mut [T]) -> Result<()> + Sync + 'a;
 
 /// Runs `body(first_row, rows)` over blocks of whole rows, each row costing `cost` additions.

@@ -44,6 +44,12 @@ impl Walk {
         offset
     }
 
+    /// After how many of the result's elements the operand's come round again.
+    pub(super) fn period(&self) -> usize {
+        let repeats = usize::from(self.strides.last() == Some(&0));
+        self.sizes[..self.sizes.len() - repeats].iter().product()
+    }
+
     /// Where these elements of the result start in the operand, if they are consecutive there.
     pub(super) fn run(&self, start: usize, len: usize) -> Option<usize> {
         (self.strides[0] == 1 && start % self.sizes[0] + len <= self.sizes[0])

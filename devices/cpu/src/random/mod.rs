@@ -6,15 +6,21 @@ mod philox;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tenon_abi::{CPU, Call, DType, KernelDef, Node, Registrar, Result, Tensor, bail, ensure};
+use tenon_abi::{
+    CPU, Call, DType, KernelDef, Node, Object, Prepare, Registrar, Result, Tensor, bail, ensure,
+};
+use tenon_geometry::View;
 
 use self::distribution::Distribution;
 use self::philox::Philox;
 use crate::args;
-use crate::numeric::{cast, compute, dims, integer, kernels};
+use crate::cell::{Cell, for_cells};
+use crate::numeric::{cast, compute, dims, filled, integer, kernels};
 
 /// TensorFlow sets aside so many blocks of a stream for each number that it draws.
 const RESERVED: u64 = 256;
+/// Whole blocks of four.
+const DRAWS_PER_TASK: usize = 1 << 14;
 /// Its numbers for the algorithms `PHILOX` and `AUTO_SELECT`.
 const ALGORITHMS: [i64; 2] = [1, 3];
 
@@ -69,7 +75,7 @@ fn drawing(
 ) {
     for op in ops.split_whitespace() {
         registrar.kernel(KernelDef::new(op, CPU), move |node| {
-            let (source, dtype) = (Source::of(node.node)?, node.outputs[0].dtype);
+            let (source, dtype) = (Source::of(node)?, node.outputs[0].dtype);
             Ok(move |call: &mut Call| {
                 let drawn = draw(call, &source, dtype)?;
                 call.set_output(0, cast(&**call, &drawn, dtype)?)
@@ -80,8 +86,8 @@ fn drawing(
 
 /// Where an op's generator comes from.
 enum Source {
-    /// The node's own, with how many blocks earlier runs have taken.
-    Stream(Philox, AtomicU64),
+    /// The node's own, with an `AtomicU64` of how many blocks earlier runs have taken.
+    Stream(Philox, Object),
     /// An input of two integers.
     Seed,
     /// The inputs `key`, `counter` and `alg`.
@@ -89,22 +95,24 @@ enum Source {
 }
 
 impl Source {
-    fn of(node: &Node) -> Result<Self> {
+    fn of(prepare: &Prepare) -> Result<Self> {
+        let node = prepare.node;
         if node.op().starts_with("Stateless") {
             return Ok(if node.attrs.find("Tseed").is_some() { Self::Seed } else { Self::Key });
         }
-        let [key, stream] = match [node.attr::<i64>("seed")?, node.attr("seed2")?] {
-            [0, 0] => [0, 1].map(|index| RandomState::new().hash_one(index)),
-            seeds => seeds.map(|seed| seed as u64),
+        // A node that the host has named for the session draws from one stream in all its plans.
+        let taken = match (node.attr::<String>("_stream"), Object::new(AtomicU64::new(0))) {
+            (Ok(name), fresh) => prepare.resource(&format!("stream:{name}"), fresh),
+            (_, fresh) => fresh,
         };
-        Ok(Self::Stream(Philox { key, counter: u128::from(stream) << 64 }, AtomicU64::new(0)))
+        Ok(Self::Stream(seeded(node)?, taken))
     }
 
     /// A generator with so many blocks to itself. This takes the inputs that it needs.
     fn reserve(&self, call: &mut Call, blocks: u64) -> Result<Philox> {
         match self {
             Self::Stream(first, taken) => {
-                Ok(first.skipped(taken.fetch_add(blocks, Ordering::Relaxed)))
+                Ok(first.skipped(taken.get::<AtomicU64>()?.fetch_add(blocks, Ordering::Relaxed)))
             }
             Self::Seed => Ok(Philox::scrambled(pair("the seed", &call.take_inputs::<1>()?[0])?)),
             Self::Key => {
@@ -120,6 +128,20 @@ impl Source {
             }
         }
     }
+}
+
+/// The generator of a node's `seed` and `seed2`, or a random one if both are zero.
+fn seeded(node: &Node) -> Result<Philox> {
+    let [key, stream] = match [node.attr::<i64>("seed")?, node.attr("seed2")?] {
+        [0, 0] => [0, 1].map(|index| RandomState::new().hash_one(index)),
+        seeds => seeds.map(|seed| seed as u64),
+    };
+    Ok(Philox { key, counter: u128::from(stream) << 64 })
+}
+
+/// The words of a node's generator, one at a time.
+pub fn seeded_words(node: &Node) -> Result<impl Iterator<Item = u32> + Send + use<>> {
+    seeded(node).map(|philox| (0..).flat_map(move |block| philox.skipped(block).block()))
 }
 
 fn require_philox(algorithm: &Tensor) -> Result<()> {
@@ -147,15 +169,40 @@ fn pair(what: &str, integers: &Tensor) -> Result<[u64; 2]> {
 fn shuffle(call: &mut Call, source: &Source, _: DType) -> Result<Tensor> {
     let [x] = call.take_inputs()?;
     let count = if x.len() > 1 { x.shape()[0] } else { 1 };
-    let mut words = source.reserve(call, (count as u64 - 1).div_ceil(4))?.words();
+    let philox = source.reserve(call, (count as u64 - 1).div_ceil(4))?;
     if count == 1 {
         return Ok(x);
     }
-    let mut order: Vec<usize> = (0..count).collect();
-    for (index, word) in (0..count - 1).zip(&mut words) {
-        order.swap(index, index + word as usize % (count - index));
+    // Drawn beforehand, so that the swaps' cache misses overlap.
+    let steps = filled(&**call, &[count - 1], |steps: &mut [u32]| {
+        call.parallel_chunks(steps, DRAWS_PER_TASK, |start, steps| {
+            for (steps, first) in steps.chunks_mut(4).zip((start..).step_by(4)) {
+                let words = philox.skipped(first as u64 / 4).block();
+                for ((step, word), index) in steps.iter_mut().zip(words).zip(first..) {
+                    *step = u32::try_from(count - index).map_or(word, |left| word % left);
+                }
+            }
+            Ok(())
+        })
+    })?;
+    if x.len() == count {
+        let mut y = call.allocate(x.dtype(), x.shape())?;
+        crate::copy::write(&**call, &mut y, &View::of(x.shape()), &x)?;
+        for_cells!(y.dtype(), swap_cells)(&mut y, steps.as_slice()?)?;
+        return Ok(y);
     }
+    let mut order: Vec<usize> = (0..count).collect();
+    swap_ahead(&mut order, steps.as_slice()?);
     crate::array::gather::take(&**call, &x, 0, &order)
+}
+
+fn swap_cells<C: Cell>(x: &mut Tensor, steps: &[u32]) -> Result<()> {
+    C::of_mut(x).map(|cells| swap_ahead(cells, steps))
+}
+
+/// Swaps each item in turn with the one that is so many steps ahead.
+fn swap_ahead<T>(items: &mut [T], steps: &[u32]) {
+    steps.iter().enumerate().for_each(|(index, &step)| items.swap(index, index + step as usize));
 }
 
 fn multinomial(call: &mut Call, source: &Source, _: DType) -> Result<Tensor> {

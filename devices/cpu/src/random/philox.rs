@@ -41,9 +41,4 @@ impl Philox {
         }
         words
     }
-
-    /// The words of this block and all later ones.
-    pub fn words(self) -> impl Iterator<Item = u32> {
-        (0..).flat_map(move |block| self.skipped(block).block())
-    }
 }

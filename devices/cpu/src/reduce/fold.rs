@@ -38,6 +38,12 @@ impl<T: Number> Fold<T> {
 impl<T: Ordered> Fold<T> {
     pub const MAX: Self = fold!(T::BOTTOM, T::larger);
     pub const MIN: Self = fold!(T::TOP, T::smaller);
+    /// As [`Fold::MAX`], passing over NaN.
+    pub const MAX_NUMBER: Self =
+        fold!(T::BOTTOM, |a: T, b: T| if (b > a) | a.is_unordered() { b } else { a });
+    /// As [`Fold::MIN`], passing over NaN.
+    pub const MIN_NUMBER: Self =
+        fold!(T::TOP, |a: T, b: T| if (b < a) | a.is_unordered() { b } else { a });
 
     /// [`Fold::MAX`] or [`Fold::MIN`], starting from the furthest finite number of a type that may
     /// be narrower than `T`.
@@ -53,7 +59,11 @@ impl<T: Ordered> Fold<T> {
             _ => (-2_f64.powi(bits - 1), 2_f64.powi(bits - 1) - 1.0),
         };
         let (fold, identity) = if is_max { (Self::MAX, lowest) } else { (Self::MIN, highest) };
-        Self { identity: T::of(identity), ..fold }
+        fold.starting_at(T::of(identity))
+    }
+
+    pub fn starting_at(self, identity: T) -> Self {
+        Self { identity, ..self }
     }
 }
 

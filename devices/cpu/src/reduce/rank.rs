@@ -4,7 +4,7 @@ use tenon_abi::{Registrar, Result, Tensor, ensure};
 
 use crate::args;
 use crate::numeric::{
-    Cx, Ordered, compute, dims, dispatch, filled, in_blocks, integer, kernels, rows,
+    Cx, Ordered, compute, dims, dispatch, filled, in_blocks, integer, kernels, rows, vectorised,
 };
 
 pub fn register(registrar: &mut Registrar) {
@@ -89,7 +89,7 @@ fn top<T: Ordered>(cx: &Cx, x: &Tensor, k: usize) -> Result<[Tensor; 2]> {
 fn nth<T: Ordered>(cx: &Cx, x: &Tensor, n: usize, is_reversed: bool) -> Result<Tensor> {
     let (len, values) = (row_len(x, n + 1)?, x.as_slice::<T>()?);
     let n = if is_reversed { len - 1 - n } else { n };
-    rows(cx, &x.shape()[..x.rank() - 1], 1, 8 * len, |row, nth: &mut [T]| {
+    rows(cx, &x.shape()[..x.rank() - 1], 1, len.saturating_mul(8), |row, nth: &mut [T]| {
         let row = &values[row * len..][..len];
         let entries = row.iter().enumerate().map(|(index, value)| entry(value.sort_key(), index));
         nth[0] = row[*entries.collect::<Vec<_>>().select_nth_unstable(n).1 as usize];
@@ -104,10 +104,26 @@ fn in_top(cx: &Cx, predictions: &Tensor, targets: &[i64], k: i64) -> Result<Tens
         let row = &values[index * classes..][..classes];
         let target = usize::try_from(targets[index]).ok().and_then(|target| row.get(target));
         is_in[0] = target.is_some_and(|&target| {
-            let ahead = row.iter().filter(|&&other| other > target).count();
-            (ahead as i64) < k && row.iter().fold(true, |all, x| all & x.is_finite())
+            count(row, |x| x > target) < k && count(row, |x| !x.is_finite()) == 0
         });
     })
+}
+
+fn count(values: &[f32], test: impl Fn(f32) -> bool + Copy) -> i64 {
+    // A narrow count fills more lanes.
+    let in_run = |run: &[f32]| {
+        vectorised(
+            #[inline(always)]
+            move || {
+                let mut count = 0_u32;
+                for &x in run {
+                    count += u32::from(test(x));
+                }
+                i64::from(count)
+            },
+        )
+    };
+    values.chunks(u32::MAX as usize).map(in_run).sum()
 }
 
 fn bound<T: Ordered>(cx: &Cx, sorted: &Tensor, values: &Tensor, is_upper: bool) -> Result<Tensor> {

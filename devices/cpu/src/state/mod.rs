@@ -1,5 +1,6 @@
 //! Kernels that read or change variables. A TF1 reference is a handle too, which its ops return.
 
+mod queue;
 mod training;
 
 use tenon_abi::{
@@ -8,15 +9,16 @@ use tenon_abi::{
 use tenon_geometry::SliceMasks;
 
 use crate::args::{int_tensor, plain, prepared, scalar_int};
-use crate::array::change::{Change, change_all};
 use crate::array::gather::{BadIndices, gather, gather_nd};
 use crate::array::scatter::{scatter, scatter_nd};
 use crate::array::slice;
+use crate::change::{Change, change_all};
 
 pub fn register(registrar: &mut Registrar) {
     register_readers(registrar);
     register_assignments(registrar);
     register_scatters(registrar);
+    queue::register(registrar);
     training::register(registrar);
 }
 

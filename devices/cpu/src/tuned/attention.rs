@@ -4,9 +4,10 @@ use tenon_abi::{Call, Context, DType, Prepare, Registrar, Result, Shape, Tensor,
 use tenon_cpu_math::{Attention, Mask};
 use tenon_geometry::broadcast;
 
+use super::def;
 use super::elementwise::broadcast_to;
 use super::window::four_dims;
-use super::{Backend, def};
+use crate::backend::Backend;
 
 pub(super) fn register(registrar: &mut Registrar) {
     registrar.kernel(def("_TenonAttention"), prepare);

@@ -3,12 +3,12 @@
 use tenon_abi::{Call, Context, Prepare, Registrar, Result, Tensor, bail, ensure};
 use tenon_cpu_math::{Convolution, Depthwise, Epilogue, Expansion, Matrix, Strategy};
 
-use super::backend::setting;
 use super::def;
 use super::elementwise::{activation, broadcast_to};
 use super::interner::Interner;
 use super::layer::{Layer, pack_constant};
 use super::window::{Slides, four_dims, output_shape};
+use crate::backend::setting;
 
 static FILTERS: Interner<Filter<Convolution>> = Interner::new();
 

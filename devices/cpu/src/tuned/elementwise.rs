@@ -2,11 +2,14 @@
 
 use smallvec::SmallVec;
 use tenon_abi::{
-    Call, Context, DType, Node, Prepare, Registrar, Result, Shape, Tensor, bail, ensure, status,
+    CPU, Call, Context, DType, KernelDef, Node, Prepare, Registrar, Result, Shape, Tensor, bail,
+    ensure, status,
 };
 use tenon_cpu_math::{Activation, Binary, Operand, Step, Unary};
 
-use super::{Backend, def};
+use super::def;
+use crate::backend::Backend;
+use crate::numeric::{Loop, map};
 
 const BINARY: [(&str, Binary); 10] = [
     ("Add", Binary::Add),
@@ -51,6 +54,28 @@ pub(super) fn register(registrar: &mut Registrar) {
         });
     }
     registrar.kernel(def("BiasAdd"), bias_add);
+    for op in ["Exp", "Log", "Erf", "Erfc", "Sigmoid", "Tanh"] {
+        let halves = KernelDef::new(op, CPU).rank(1).types("T", &[DType::F16, DType::BF16]);
+        registrar.kernel(halves, widened);
+    }
+}
+
+/// A function of 16-bit floats, which are converted in blocks.
+fn widened(node: &mut Prepare) -> Result<impl Fn(&mut Call) -> Result<()> + use<>> {
+    let (Backend(isa), function) = (Backend::of(&**node)?, unary(node.node, node.node.op())?);
+    let inner = Loop::of_runs(move |from, to| function.map(isa, from, to)).costing(2);
+    Ok(move |call: &mut Call| {
+        let [x] = call.take_inputs()?;
+        let y = map(&**call, &inner, &[&x], x.dtype())?;
+        call.set_output(0, y)
+    })
+}
+
+fn unary(node: &Node, name: &str) -> Result<Unary> {
+    match UNARY.iter().find(|op| op.0 == name) {
+        Some(&(_, op)) => Ok(op),
+        None => activation(node, name).map(Unary::Activation),
+    }
 }
 
 fn bias_add(node: &mut Prepare) -> Result<impl Fn(&mut Call) -> Result<()> + use<>> {
@@ -108,11 +133,7 @@ pub(super) fn steps(node: &Node, inputs: usize) -> Result<Vec<Step>> {
         if let Some(&(_, op)) = BINARY.iter().find(|op| op.0 == name) {
             return Ok(Step::Binary(op, value(0)?, value(1)?));
         }
-        let op = match UNARY.iter().find(|op| op.0 == name) {
-            Some(&(_, op)) => op,
-            None => Unary::Activation(activation(node, name)?),
-        };
-        Ok(Step::Unary(op, value(0)?))
+        Ok(Step::Unary(unary(node, name)?, value(0)?))
     };
     names.iter().enumerate().map(step).collect()
 }

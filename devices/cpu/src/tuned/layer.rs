@@ -4,8 +4,8 @@
 use tenon_abi::{Context, DType, Prepare, Result, Tensor, ensure};
 use tenon_cpu_math::{Activation, Binary, Cpu, Epilogue, OutOfMemory, Residual, Step, Unary};
 
-use super::Backend;
 use super::elementwise::{activation, evaluate};
+use crate::backend::Backend;
 
 /// Packs input `index` if it is a constant, and then lets the host free it.
 pub(super) fn pack_constant<T>(

@@ -3,7 +3,6 @@
 //! They outrank the general kernels, and leave to those the nodes that they decline.
 
 mod attention;
-mod backend;
 mod conv;
 mod dense;
 mod elementwise;
@@ -15,10 +14,7 @@ mod window;
 
 use tenon_abi::{CPU, DType, KernelDef, Registrar};
 
-pub(crate) use self::backend::Backend;
-
 pub(crate) fn register(registrar: &mut Registrar) {
-    Backend::declare_settings(registrar);
     attention::register(registrar);
     conv::register(registrar);
     dense::register(registrar);

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 use tenon_abi::{Call, DType, Prepare, Registrar, Result, Tensor, bail, ensure};
 use tenon_cpu_math::{Matrix, PackedMatrix, Recurrence};
 
+use super::def;
 use super::elementwise::{broadcast_to, steps};
 use super::layer::pack_constant;
-use super::{Backend, def};
+use crate::backend::Backend;
 
 pub(super) fn register(registrar: &mut Registrar) {
     registrar.kernel(def("_TenonRecurrence"), prepare);

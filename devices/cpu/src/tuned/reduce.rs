@@ -5,8 +5,9 @@ use std::ops::Range;
 use tenon_abi::{Call, DType, Prepare, Registrar, Result, Shape, Tensor, bail, ensure};
 use tenon_cpu_math::{Cpu, Reduction};
 
+use super::def;
 use super::elementwise::broadcast_to;
-use super::{Backend, def};
+use crate::backend::Backend;
 
 pub(super) fn register(registrar: &mut Registrar) {
     use Reduction::{Max, Mean, Min, Sum};

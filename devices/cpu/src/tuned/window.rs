@@ -4,7 +4,8 @@ use tenon_abi::{Call, DType, Node, Registrar, Result, Status, Tensor, bail, stat
 use tenon_cpu_math::{Geometry, Pooling, Window};
 use tenon_geometry::{Padding, Slide};
 
-use super::{Backend, def};
+use super::def;
+use crate::backend::Backend;
 
 pub(super) fn register(registrar: &mut Registrar) {
     for (op, pooling) in [("MaxPool", Pooling::Max), ("AvgPool", Pooling::Average)] {

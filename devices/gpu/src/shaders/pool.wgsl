@@ -1,7 +1,9 @@
 // The maximum or the mean of a window, for `slide.wgsl`. Padding counts for neither.
 
 fn add_tap(total: vec4f, values: vec4f, at: Starts, tap: u32, column: u32) -> vec4f {
-    return combine(FOLD, total, values);
+    // TensorFlow's maximum over a window passes over NaN.
+    let skipped = select(values, neutral(FOLD), is_nan(values));
+    return combine(FOLD, total, select(values, skipped, FOLD == MAXIMUM));
 }
 
 fn conclude(total: vec4f, count: f32, at: Starts, pixel: u32, column: u32) -> vec4f {

@@ -1,7 +1,7 @@
 //! What a whole run asks of the driver, as the plugin logs it.
 
+use std::cell::RefCell;
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex};
 
 use tenon_abi::{Function, Result, Tensor};
 use tracing::field::Field;
@@ -10,14 +10,14 @@ use tracing::{Event, Metadata, Subscriber};
 
 use crate::{Graph, assert_close, compile, noise, op, runtime_with, windowed};
 
-/// Keeps the last message.
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<String>>);
+thread_local!(static LAST_MESSAGE: RefCell<String> = RefCell::default());
+
+struct Log;
 
 impl Subscriber for Log {
     fn event(&self, event: &Event) {
         event.record(&mut |_: &Field, message: &dyn Debug| {
-            *self.0.lock().expect("no one panics") = format!("{message:?}");
+            LAST_MESSAGE.set(format!("{message:?}"));
         });
     }
     fn enabled(&self, _: &Metadata) -> bool {
@@ -51,14 +51,15 @@ fn network(inputs: &[Tensor]) -> Function {
 #[test]
 fn a_steady_run_uploads_each_input_and_downloads_each_output_once() -> Result<()> {
     // A runtime of its own, since the counts are the device's.
-    let (runtime, log) = (runtime_with(&[]), Log::default());
-    let _listening = tracing::subscriber::set_default(log.clone());
+    let runtime = runtime_with(&[]);
+    // With one for this thread alone, another test could get the message disabled for good.
+    tracing::subscriber::set_global_default(Log).expect("no other test listens");
     let inputs = [noise(&[2, 6, 6, 4]), Tensor::vector(&[19, 3])];
     let gpu = compile(&runtime, "gpu:0", network(&inputs))?;
     gpu.run(&inputs)?;
     let results = gpu.run(&inputs)?;
     assert_eq!(
-        *log.0.lock().expect("no one panics"),
+        LAST_MESSAGE.take(),
         "gpu run: uploads=2 downloads=2 dispatches=7 submissions=2 waits=1 allocations=0 \
          compilations=0"
     );

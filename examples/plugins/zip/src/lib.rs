@@ -48,8 +48,11 @@ impl FileSystem for Zip {
         }
         let file = archive.0.by_name(&path).map_err(|error| corrupt(uri, error))?;
         // An archive can lie about a size: allocate nothing for it, and read no more than it.
-        let (limit, mut bytes) = (file.size().saturating_add(1), Vec::new());
-        file.take(limit).read_to_end(&mut bytes).map_err(|error| corrupt(uri, error))?;
+        let (size, mut bytes) = (file.size(), Vec::new());
+        let read = file.take(size.saturating_add(1)).read_to_end(&mut bytes);
+        if read.map_err(|error| corrupt(uri, error))? as u64 != size {
+            return Err(corrupt(uri, "the file is not of the size that it states"));
+        }
         Ok(Box::new(Unpacked(bytes)))
     }
 

@@ -5,7 +5,7 @@ use tenon_abi::Result;
 use tenon_object_store::net::aws::{Keys, Unsigned};
 use tenon_object_store::net::{Client, Env, Request, escape};
 
-use super::file::field;
+use super::field;
 
 /// `source` names the addresses of the instance's metadata service; the environment comes first.
 pub(super) fn subject_token(

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tenon_abi::{Code, Result, Status};
 use tenon_object_store::net::{Client, Env, Request, form};
 
-use super::{Grant, aws, oauth_grant};
+use super::{Grant, aws, field, oauth_grant, unusable};
 use crate::json;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -178,12 +178,4 @@ fn impersonate(client: &Client, url: &str, token: &str, delegates: &Value) -> Re
         let answer = json::parse(client.send(request.bearer(token).body(body.as_bytes()))?)?;
         Ok((json::text(&answer, "accessToken")?.to_owned(), LIFETIME))
     })
-}
-
-pub(super) fn field<'a>(document: &'a Value, name: &str) -> Result<&'a str> {
-    document[name].as_str().ok_or_else(|| unusable(format!("the field {name:?} is missing")))
-}
-
-fn unusable(message: String) -> Status {
-    Status::new(Code::Unauthenticated, message)
 }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::Value;
-use tenon_abi::Result;
+use tenon_abi::{Code, Result, Status};
 use tenon_object_store::net::{Attempt, Client, Env, Expiring, Request, garbled};
 
 use crate::json;
@@ -118,4 +118,12 @@ fn ask_metadata_server(client: &Client, url: &str) -> Attempt<Option<Grant>> {
 fn oauth_grant(answer: &Value) -> Attempt<Grant> {
     let lifetime = Duration::from_secs(json::number(answer, "expires_in").unwrap_or(3600));
     Ok((json::text(answer, "access_token")?.to_owned(), lifetime))
+}
+
+fn field<'a>(document: &'a Value, name: &str) -> Result<&'a str> {
+    document[name].as_str().ok_or_else(|| unusable(format!("the field {name:?} is missing")))
+}
+
+fn unusable(message: String) -> Status {
+    Status::new(Code::Unauthenticated, message)
 }

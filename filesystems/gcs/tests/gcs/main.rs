@@ -17,8 +17,7 @@ use fake::Fake;
 fn connect(server: &Server, variables: &[(&str, &str)]) -> Box<dyn FileSystem> {
     let base = [("STORAGE_EMULATOR_HOST", &*server.host), ("TENON_FS_RETRY_SECS", "20")];
     let files = Files::default();
-    let env = base.iter().chain(variables).copied().collect();
-    files.mount("gs", "gcs", tenon_gcs::filesystem(env)).unwrap();
+    files.mount("gs", "gcs", tenon_gcs::filesystem(&[&base, variables].concat())).unwrap();
     files.mount("ram", "ram", tenon_ram::filesystem()).unwrap();
     Box::new(files)
 }

@@ -89,7 +89,7 @@ fn for_each(objects: &[Object], action: &(dyn Fn(&Object) -> Result<()> + Sync))
 
 impl<S: Store> FileSystem for Flat<S> {
     fn open(&self, uri: &str) -> Result<Box<dyn Reader>> {
-        self.at(uri, |path| path.store.open(uri, path.at, path.file()?))
+        self.at(uri, |path| path.store.content(uri, path.at, path.file()?)?.open())
     }
 
     fn stat(&self, uri: &str) -> Result<Stat> {
@@ -120,7 +120,7 @@ impl<S: Store> FileSystem for Flat<S> {
             old.as_ref().map_or(Expect::Nothing, |old| Expect::Version(old.version.clone()));
         let mut writer = ObjectWriter::new(path.store.clone(), uri, path.at, expect);
         if let Some(old) = old {
-            let reader = self.at(uri, |path| path.store.open(uri, path.at, old))?;
+            let reader = self.at(uri, |path| path.store.content(uri, path.at, old)?.open())?;
             let mut buffer = vec![0; APPEND_STEP];
             for offset in (0..reader.size()?).step_by(APPEND_STEP) {
                 let count = reader.read_at(offset, &mut buffer)?;
@@ -144,7 +144,7 @@ impl<S: Store> FileSystem for Flat<S> {
 
     fn map(&self, uri: &str) -> Result<Buffer> {
         let progress = self.progress.get().map(|progress| &**progress);
-        self.at(uri, |path| path.store.map(uri, path.at, path.file()?, progress))
+        self.at(uri, |path| path.store.content(uri, path.at, path.file()?)?.map(progress))
     }
 
     fn copy(&self, from: &str, to: &str) -> Result<()> {

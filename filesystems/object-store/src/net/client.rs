@@ -1,14 +1,14 @@
-use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tenon_abi::{Code, Result, Status};
+use tenon_abi::Result;
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::{Agent, AsSendBody, Body, http};
 
 use super::retry::retry;
-use super::{Attempt, Env, Failure, Response};
+use super::transport::transport_failure;
+use super::{Attempt, Env, Explain, Response};
 
 /// No request lasts longer, however steadily its bytes trickle.
 const REQUEST_LIMIT: Duration = Duration::from_secs(3600);
@@ -111,9 +111,6 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Finds the sentence for people in the body of a server's error response.
-pub type Explain = fn(&[u8]) -> Option<String>;
-
 /// A blocking HTTP client with timeouts and retries.
 pub struct Client {
     agent: Agent,
@@ -134,8 +131,8 @@ impl Client {
             None => rustls_native_certs::load_native_certs(),
         };
         let roots = roots.certs.iter().map(|root| Certificate::from_der(root).to_owned());
+        // It is deprecated for lacking post-quantum key exchange, which needs a far larger build.
         #[allow(deprecated)]
-        // For want of post-quantum key exchange, which needs a far larger build.
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
         let config = Agent::config_builder()
@@ -190,47 +187,4 @@ impl Client {
         };
         self.agent.run(config.build())
     }
-}
-
-/// Describes a failure below HTTP. URLs are left out, since some are secrets.
-pub(super) fn transport_failure(error: ureq::Error) -> Failure {
-    use ureq::{Error, Timeout};
-    let unavailable = |message: String| Status::new(Code::Unavailable, message);
-    let refused = |message: &str| Status::new(Code::InvalidArgument, message).into();
-    match error {
-        Error::HostNotFound | Error::ConnectionFailed | Error::ConnectProxyFailed(_) => {
-            Failure::Unreachable(unavailable(format!("cannot reach the server: {error}")))
-        }
-        Error::Timeout(Timeout::Resolve | Timeout::Connect) => {
-            Failure::Unreachable(unavailable("cannot reach the server: timed out".into()))
-        }
-        Error::Timeout(_) => {
-            let message = "the server stopped answering; TENON_FS_TIMEOUT_SECS sets the wait";
-            Failure::transient(Status::new(Code::DeadlineExceeded, message))
-        }
-        Error::Io(error) if is_untrusted(&error) => {
-            let message = format!("{error}; SSL_CERT_FILE names the certificates to trust");
-            Status::new(Code::Unauthenticated, message).into()
-        }
-        Error::Io(error) => match error.kind() {
-            ErrorKind::ConnectionReset
-            | ErrorKind::ConnectionAborted
-            | ErrorKind::BrokenPipe
-            | ErrorKind::UnexpectedEof
-            | ErrorKind::Interrupted
-            | ErrorKind::TimedOut => {
-                Failure::transient(unavailable(format!("the connection broke: {error}")))
-            }
-            _ => Failure::Unreachable(unavailable(format!("cannot reach the server: {error}"))),
-        },
-        Error::Http(_) | Error::BadUri(_) => refused("the address or a header is not valid HTTP"),
-        Error::RequireHttpsOnly(_) => refused("the server redirects from HTTPS to plain HTTP"),
-        Error::TooManyRedirects | Error::RedirectFailed => refused("the redirects lead nowhere"),
-        error => Failure::transient(unavailable(format!("the exchange failed: {error}"))),
-    }
-}
-
-fn is_untrusted(error: &std::io::Error) -> bool {
-    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
-    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
 }

@@ -5,15 +5,21 @@ use std::str::FromStr;
 use tenon_abi::{Code, Result, Status};
 
 /// The variables that configure a store: the process's own, or any pairs of names and values.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Env(HashMap<String, String>);
 
 impl Env {
     /// The environment of this process, as it is now.
     pub fn of_process() -> Self {
-        std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect()
+        let texts = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Self(texts.collect())
+    }
+
+    /// These variables alone.
+    pub fn of(variables: &[(&str, &str)]) -> Self {
+        Self(variables.iter().map(|&(name, value)| (name.into(), value.into())).collect())
     }
 
     /// The value of `name`. An empty variable counts as unset.
@@ -48,11 +54,5 @@ impl Env {
     /// `path` under the user's home folder.
     pub fn in_home(&self, path: &str) -> Option<PathBuf> {
         self.first(&["HOME", "USERPROFILE"]).map(|home| PathBuf::from(home).join(path))
-    }
-}
-
-impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Env {
-    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 }

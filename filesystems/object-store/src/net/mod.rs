@@ -1,26 +1,24 @@
 //! What stores behind HTTP share.
 
 pub mod aws;
-mod blocks;
 mod client;
 mod crc;
 mod download;
 mod env;
 mod expiring;
-mod reader;
 mod response;
 mod retry;
 mod spool;
+mod transport;
 
 use std::time::SystemTime;
 
-pub use blocks::BlockCache;
-pub use client::{Client, Explain, Request, escape, form, with_scheme};
+pub use client::{Client, Request, escape, form, with_scheme};
 pub use crc::encode_crc;
-pub use download::{Download, replaced};
+pub use download::{BlockCache, Download, replaced};
 pub use env::Env;
 pub use expiring::Expiring;
-pub use response::{Response, garbled};
+pub use response::{Explain, Response, garbled};
 pub use retry::{Attempt, Failure};
 pub use spool::Spool;
 

@@ -4,12 +4,15 @@ use std::time::Duration;
 use tenon_abi::{Code, Status};
 use ureq::ResponseExt;
 
-use super::client::transport_failure;
-use super::{Attempt, Explain, Failure};
+use super::transport::transport_failure;
+use super::{Attempt, Failure};
 
 /// The most that a listing, a token or an error may take.
 const DOCUMENT_LIMIT: u64 = 64 << 20;
 const LONGEST_EXPLANATION: usize = 400;
+
+/// Finds the sentence for people in the body of a server's error response.
+pub type Explain = fn(&[u8]) -> Option<String>;
 
 /// A server's answer, with its body still to be read.
 pub struct Response {

@@ -3,10 +3,10 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Mutex;
 
 use flate2::bufread::MultiGzDecoder;
-use tenon_abi::{Buffer, Reader, Result, Status, status};
+use tenon_abi::{Buffer, Progress, Reader, Result, Status, status};
 
 use super::{Attempt, Response};
-use crate::lock;
+use crate::{Content, lock};
 
 /// A file that cannot be read in ranges, kept whole in a temporary file.
 pub struct Spool {
@@ -49,6 +49,16 @@ impl Spool {
 
 fn no_room(error: io::Error) -> Status {
     status!(ResourceExhausted, "cannot keep it in a temporary file (see TMPDIR): {error}")
+}
+
+impl Content for Spool {
+    fn open(self: Box<Self>) -> Result<Box<dyn Reader>> {
+        Ok(self)
+    }
+
+    fn map(self: Box<Self>, _: Option<&dyn Progress>) -> Result<Buffer> {
+        self.into_buffer()
+    }
 }
 
 impl Reader for Spool {

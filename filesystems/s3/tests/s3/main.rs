@@ -21,9 +21,7 @@ fn connect(server: &Server, variables: &[(&str, &str)]) -> Box<dyn FileSystem> {
         ("TENON_FS_RETRY_SECS", "20"),
     ];
     let files = Files::default();
-    files
-        .mount("s3", "s3", tenon_s3::filesystem(base.iter().chain(variables).copied().collect()))
-        .unwrap();
+    files.mount("s3", "s3", tenon_s3::filesystem(&[&base, variables].concat())).unwrap();
     Box::new(files)
 }
 

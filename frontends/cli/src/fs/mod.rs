@@ -10,6 +10,8 @@ use clap::{Args, Subcommand};
 use tenon_abi::{Code, FileSystem, Result, bail, ensure};
 use tenon_runtime::uri;
 
+use crate::names::{file_name, is_web};
+
 /// What `tenon fs` can do.
 #[derive(Subcommand)]
 pub enum Command {
@@ -114,17 +116,6 @@ fn expand(files: &dyn FileSystem, path: &str) -> Result<Vec<String>> {
 
 fn expand_all(files: &dyn FileSystem, paths: &[String]) -> Result<Vec<String>> {
     Ok(paths.iter().map(|path| expand(files, path)).collect::<Result<Vec<_>>>()?.concat())
-}
-
-/// In a web address, `?` starts the query.
-fn is_web(uri: &str) -> bool {
-    ["http", "https"].contains(&&*uri::scheme(uri))
-}
-
-/// The last name of `uri`, unless it is a root or a bucket.
-pub fn file_name(uri: &str) -> Option<&str> {
-    let end = uri.find(['?', '#']).filter(|_| is_web(uri)).unwrap_or(uri.len());
-    uri::parent_and_name(&uri[..end]).map(|(_, name)| name)
 }
 
 /// Pairs each source with the URI that it should get, by the rules of `cp`.

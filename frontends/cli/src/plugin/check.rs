@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use tenon_abi::{Header, Result, ensure};
+use tenon_abi::{Header, Result, bail, ensure};
 use tenon_conformance::{Check, Finding, Outcome, Report};
 
 use crate::host::Host;
+use crate::limits::seconds;
 use crate::table::table;
 use crate::terminal::print;
 
@@ -33,8 +34,8 @@ pub struct CheckArgs {
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
     /// How long one check may take before it counts as hung
-    #[arg(long, default_value_t = 60, value_name = "SECONDS")]
-    timeout: u32,
+    #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
+    timeout: Duration,
     /// Print every finding as JSON
     #[arg(long)]
     json: bool,
@@ -53,13 +54,13 @@ impl CheckArgs {
         let check = host.settings.iter().fold(check, |check, (name, value)| check.set(name, value));
         let check = self.root.iter().fold(check, |check, root| check.root(root));
         let check = self.model.iter().fold(check, |check, model| check.model(model));
-        let report = check.timeout(Duration::from_secs(self.timeout.into())).run();
+        let report = check.timeout(self.timeout).run();
 
         // One that cannot even be loaded gets a line like any other refusal.
         if let ([Finding { outcome: Outcome::Failed(why), .. }], false) =
             (report.findings(), self.json)
         {
-            tenon_abi::bail!(InvalidArgument, "{why}");
+            bail!(InvalidArgument, "{why}");
         }
         print(if self.json { to_json(&report) } else { to_text(&report, host.verbose) })?;
         let (failed, all) = (report.failed(), report.findings().len());
@@ -73,13 +74,13 @@ impl CheckArgs {
 }
 
 fn to_json(report: &Report) -> String {
-    let finding = |Finding { subject, check, outcome }: &Finding| {
+    let finding = |Finding { subject, check, outcome, .. }: &Finding| {
         let (outcome, why) = match outcome {
             Outcome::Passed => ("passed", None),
-            Outcome::NotSupported(why) => ("not supported", Some(why)),
+            Outcome::NotSupported(why) => ("not_supported", Some(why)),
             Outcome::Failed(why) => ("failed", Some(why)),
         };
-        json!({ "subject": subject, "check": check, "outcome": outcome, "why": why })
+        json!({ "subject": subject, "check": check, "outcome": outcome, "reason": why })
     };
     let totals = json!({
         "passed": report.passed(), "not_supported": report.not_supported(),

@@ -2,6 +2,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use tenon_abi::{Header, Result, Status, bail, ensure, status};
@@ -32,13 +33,17 @@ pub fn install(host: &Host, path: &Path) -> Result<String> {
         );
     };
 
-    let runtime = host.builder().build()?;
+    let mut runtime = host.builder().build()?;
     if runtime.plugins().iter().any(|plugin| plugin.name == *name) {
         // Loaded ahead of the search path, it takes the place of its older copy.
-        host.builder().plugin(path).build()?;
+        runtime = host.builder().plugin(path).build()?;
     } else {
         runtime.load_plugin(path)?;
     }
+
+    // A library for another ABI is named after its file, and may need the files beside that.
+    let adapted = runtime.plugins().into_iter().find(|x| x.name == *name && x.adapter.is_some());
+    let original = adapted.and_then(|plugin| plugin.path);
 
     let folder = folder()?;
     let target = folder.join(file_name(name));
@@ -46,13 +51,17 @@ pub fn install(host: &Host, path: &Path) -> Result<String> {
     let partial = target.with_extension(format!("{}.partial", std::process::id()));
     let copy = || {
         fs::create_dir_all(&folder)?;
-        fs::copy(path, &partial)?;
+        match &original {
+            Some(original) => symlink(original, &partial)?,
+            None => drop(fs::copy(path, &partial)?),
+        }
         fs::rename(&partial, &target)
     };
     copy()
         .inspect_err(|_| _ = fs::remove_file(&partial))
         .map_err(|error| in_file(error, &target))?;
-    Ok(format!("Installed {} as {}", names.join(", "), target.display()))
+    let link = original.map(|path| format!(", a link to {}", path.display())).unwrap_or_default();
+    Ok(format!("Installed {} as {}{link}", names.join(", "), target.display()))
 }
 
 /// It goes by the files' names and loads none, so that it can remove a plugin that crashes.

@@ -23,6 +23,8 @@ pub struct Provided {
     pub ops: Vec<String>,
     pub passes: Vec<String>,
     custom_devices: Vec<String>,
+    services: Vec<String>,
+    protocols: Vec<String>,
     kernels: Vec<KernelDef>,
     settings: Vec<Setting>,
 }
@@ -36,7 +38,15 @@ impl Provided {
         }
         let mut settings = runtime.settings();
         settings.retain(|setting| setting.name.starts_with(&format!("{}.", plugin.name)));
+        let named = |all: Vec<(String, String)>| {
+            all.into_iter()
+                .filter(|(_, owner)| *owner == plugin.name)
+                .map(|(name, _)| name)
+                .collect()
+        };
         Self {
+            services: named(runtime.services()),
+            protocols: named(runtime.protocols()),
             devices: its!(runtime.platforms(), |platform| platform.device_type.clone()),
             custom_devices: its!(runtime.custom_platforms(), |custom| custom.device_type.clone()),
             ops: its!(runtime.ops(), |op| op.name.clone()),
@@ -59,7 +69,15 @@ impl Provided {
         let devices = self.devices.iter().chain(&self.custom_devices);
         let devices = devices.map(|device| format!("device {device}"));
         let schemes = plugin.schemes.iter().map(|scheme| format!("{scheme}://"));
-        devices.chain(counts).chain(schemes).collect::<Vec<_>>().join(", ")
+        let services = self.services.iter().map(|name| format!("service {name}"));
+        let protocols = self.protocols.iter().map(|name| format!("protocol {name}"));
+        devices
+            .chain(protocols)
+            .chain(services)
+            .chain(counts)
+            .chain(schemes)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -118,19 +136,26 @@ fn constraints(kernel: &KernelDef) -> String {
 fn to_json(runtime: &Runtime, plugin: &PluginInfo) -> Value {
     let provided = Provided::by(runtime, plugin);
     let kernels = provided.kernels.iter().map(|kernel| {
-        let (op, device) = (kernel.op.as_str(), kernel.device_type.as_str());
-        json!({ "op": op, "device": device, "rank": kernel.rank, "types": constraints(kernel) })
+        let types = kernel.constraints.iter().map(|limit| {
+            (limit.attr.to_string(), limit.types.iter().map(ToString::to_string).collect())
+        });
+        json!({
+            "op": kernel.op.as_str(), "device_type": kernel.device_type.as_str(),
+            "rank": kernel.rank, "types": Map::from_iter(types),
+        })
     });
     let settings = provided.settings.iter().map(|Setting { name, summary, value, .. }| {
         let text = format!("{value:?}");
-        let value = serde_json::from_str(&text).unwrap_or(json!(text));
+        let other = || serde_json::from_str(&text).unwrap_or(json!(text));
+        let value = value.get::<String>().map_or_else(other, Value::from);
         (name.clone(), json!({ "summary": summary, "value": value }))
     });
     json!({
         "name": plugin.name, "version": plugin.version, "description": plugin.description,
         "abi": abi(plugin), "path": plugin.path.as_ref().map(|path| path.to_string_lossy()),
-        "devices": provided.devices, "custom_devices": provided.custom_devices,
-         "ops": provided.ops, "kernels": Vec::from_iter(kernels),
+        "device_types": provided.devices, "custom_device_types": provided.custom_devices,
+        "services": provided.services, "protocols": provided.protocols,
+        "ops": provided.ops, "kernels": Vec::from_iter(kernels),
         "passes": provided.passes, "schemes": plugin.schemes, "settings": Map::from_iter(settings),
     })
 }
@@ -153,8 +178,10 @@ fn in_full(runtime: &Runtime, plugin: &PluginInfo) -> String {
     let settings =
         provided.settings.iter().map(|x| [format!("{}={:?}", x.name, x.value), x.summary.clone()]);
     let bare = |name: String| [name, String::new()];
-    let sections: [(&str, Vec<[String; 2]>); 6] = [
+    let sections: [(&str, Vec<[String; 2]>); 8] = [
         ("devices", devices),
+        ("protocols", provided.protocols.iter().cloned().map(bare).collect()),
+        ("services", provided.services.iter().cloned().map(bare).collect()),
         ("filesystems", plugin.schemes.iter().map(|scheme| bare(format!("{scheme}://"))).collect()),
         ("passes", passes.collect()),
         ("settings", settings.collect()),

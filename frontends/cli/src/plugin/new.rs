@@ -32,13 +32,43 @@ enum Kind {
     Filesystem,
 }
 
+/// What differs between the kinds' crates.
+struct Template {
+    word: &'static str,
+    source: &'static str,
+    /// A graph that needs the plugin.
+    graph: Option<&'static str>,
+    /// A command that uses it, but for `--plugin`.
+    trial: &'static str,
+}
+
 impl Kind {
-    fn word_and_source(self) -> (&'static str, &'static str) {
+    fn template(self) -> Template {
         match self {
-            Self::Device => ("device", include_str!("../../templates/device.rs")),
-            Self::Op => ("op", include_str!("../../templates/op.rs")),
-            Self::Optimizer => ("optimizer", include_str!("../../templates/optimizer.rs")),
-            Self::Filesystem => ("filesystem", include_str!("../../templates/filesystem.rs")),
+            Self::Device => Template {
+                word: "device",
+                source: include_str!("../../templates/device.rs"),
+                graph: Some(include_str!("../../templates/device.pbtxt")),
+                trial: "tenon run graph.pbtxt --input 'x=[-1,2]' --device {{name}} --explain",
+            },
+            Self::Op => Template {
+                word: "op",
+                source: include_str!("../../templates/op.rs"),
+                graph: Some(include_str!("../../templates/op.pbtxt")),
+                trial: "tenon run graph.pbtxt --input 'x=[[1,2],[3,4]]'",
+            },
+            Self::Optimizer => Template {
+                word: "optimizer",
+                source: include_str!("../../templates/optimizer.rs"),
+                graph: Some(include_str!("../../templates/optimizer.pbtxt")),
+                trial: "tenon optimize graph.pbtxt -o optimized.pb",
+            },
+            Self::Filesystem => Template {
+                word: "filesystem",
+                source: include_str!("../../templates/filesystem.rs"),
+                graph: None,
+                trial: "tenon fs cp README.md {{name}}://notes/",
+            },
         }
     }
 
@@ -69,7 +99,8 @@ impl New {
             "{package:?} cannot name a plugin: use 2 to 32 letters, digits, - or _, from a letter \
              on, and not the name of a library that it links"
         );
-        let ((kind, source), name) = (self.kind.word_and_source(), self.kind.spell(plugin));
+        let Template { word: kind, source, graph, trial } = self.kind.template();
+        let name = self.kind.spell(plugin);
         for other in runtime.plugins() {
             let provided = Provided::by(runtime, &other);
             let taken = match self.kind {
@@ -87,9 +118,11 @@ impl New {
         let (prefix, suffix) = (std::env::consts::DLL_PREFIX, std::env::consts::DLL_SUFFIX);
         let library = format!("{prefix}{}{suffix}", package.replace('-', "_"));
         let description = format!("The {kind} {name}, a plugin for Tenon");
+        let trial = trial.replace("{{name}}", &name);
         let blanks = [
             ("{{name}}", &*name),
             ("{{kind}}", kind),
+            ("{{trial}}", &trial),
             ("{{plugin}}", plugin),
             ("{{package}}", &package),
             ("{{library}}", &library),
@@ -106,9 +139,11 @@ impl New {
         write("README.md", include_str!("../../templates/readme.md"))?;
         write(".gitignore", "/target\n")?;
         write("src/lib.rs", source)?;
+        graph.map_or(Ok(()), |graph| write("graph.pbtxt", graph))?;
         Ok(format!(
             "Wrote the {kind} {name} in {}. In that folder:\n  cargo test\n  \
-             cargo build --release\n  tenon plugin check target/release/{library}",
+             cargo build --release\n  tenon plugin check target/release/{library}\n  \
+             {trial} --plugin target/release/{library}",
             self.dir.display()
         ))
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::command::Desk;
+use crate::command::{Desk, assert_mentions};
 use crate::graphs::{constant, echo, float, float_with, node, placeholder, typed, unary};
 
 #[test]
@@ -10,7 +10,7 @@ fn wrong_names_shapes_and_types() {
     let desk = Desk::new();
     desk.write("cut.npy", &fs::read(desk.path("digit.npy")).unwrap()[..200]);
     desk.write("photo.png", [0x89, b'P', b'N', b'G']);
-    let cases: [(&str, &[&str]); 15] = [
+    let cases: [(&str, &[&str]); 17] = [
         ("--input picture=digit.npy", &["no input \"picture\"", "inputs are: image"]),
         ("--input digit.npy --output answer", &["\"answer\"", "digit, probabilities"]),
         ("--input digit.npy --signature other", &["\"other\"", "serving_default"]),
@@ -24,12 +24,15 @@ fn wrong_names_shapes_and_types() {
         ("--input image=cut.npy", &["cut.npy", "truncated"]),
         ("--input image=photo.png", &["photo.png", "numpy.save"]),
         ("--input digit.npy --output digit=no/where.npy", &["digit", "no/where.npy"]),
+        ("--input digit.npy --output digit=digit.csv", &["digit.csv", ".npy or .json"]),
+        ("--input digit.npy --output y.npy", &["digit, probabilities", "--output NAME=y.npy"]),
         ("--input digit.npy --device gpu:0", &["GPU", "--plugin"]),
         ("--input digit.npy --optimizers +magic", &["\"magic\"", "remapping"]),
     ];
     for (flags, says) in cases {
         desk.tenon(&format!("run digits {flags}")).is_refused(says);
     }
+    desk.tenon("optimize digits -o x.pb --output digit=x.npy").is_refused(&["just --output digit"]);
     desk.tenon("run digits --set no.such=1").is_refused(&["no.such"]);
     desk.tenon("run digits --without-plugin gpu").is_refused(&["gpu", "cpu, data"]);
 }
@@ -128,11 +131,30 @@ fn a_tensor_too_large_to_allocate() {
 fn wrong_usage() {
     let desk = Desk::new();
     let flags = ["--wat", "--threads 0", "--set key", "--optimizers fast", "--device a:b:c"];
-    let lines = ["", "run", "bench digits --runs 0", "optimize digits", "plugin new toaster x"];
+    let lines = [
+        "",
+        "run",
+        "bench digits --runs 0",
+        "optimize digits",
+        "plugin new toaster x",
+        "inspect digits --device gpu",
+        "plugin check cpu --timeout 0",
+    ];
     for line in
         flags.map(|flag| format!("run digits {flag}")).into_iter().chain(lines.map(Into::into))
     {
         let ran = desk.tenon(&line);
         assert_eq!((ran.status, ran.stdout.as_str()), (Some(2), ""), "{line}");
+    }
+}
+
+#[test]
+fn wrong_usage_shows_the_right_one() {
+    for (line, usage) in [
+        ("run digits digit.npy", "--input <NAME=VALUE>"),
+        ("plugin list", "tenon plugins [NAME]"),
+        ("plugins install plugin.so", "tenon plugin <new|"),
+    ] {
+        assert_mentions(&Desk::new().tenon(line).stderr, &[usage]);
     }
 }

@@ -117,7 +117,9 @@ pub fn against(abi: Abi) -> PathBuf {
     const NEW_METHOD: Option<&str> =
         Some("\n/// New.\nfn motto(&self) -> Result<String> { Ok(\"an older host\".into()) }");
     let edit = |file: &str, source: String| match (abi, file) {
-        (Abi::Older, "device.rs") => edit_trait(&source, "/// Copies `size` bytes", None),
+        (Abi::Older, "device.rs") => {
+            edit_trait(&source, "/// Copies `size` bytes", None).replace("{Compiler, ", "{")
+        }
         (Abi::Older, "filesystem.rs") => edit_trait(&source, "/// The URIs that match", None),
         (Abi::Newer, "device.rs") => edit_trait(&source, "pub trait Device", NEW_METHOD),
         (Abi::Newer, "context.rs") => edit_trait(&source, "pub trait Host", NEW_METHOD),

@@ -8,8 +8,9 @@ use crate::command::Desk;
 /// The findings with an outcome, each as one line.
 fn findings(report: &Value, outcome: &str) -> Vec<String> {
     let all = report["findings"].as_array().unwrap().iter().filter(|x| x["outcome"] == outcome);
-    let line =
-        |x: &Value| ["subject", "check", "why"].map(|key| x[key].as_str().unwrap_or("")).join(": ");
+    let line = |x: &Value| {
+        ["subject", "check", "reason"].map(|key| x[key].as_str().unwrap_or("")).join(": ")
+    };
     all.map(line).collect()
 }
 
@@ -23,7 +24,7 @@ fn check_with(fault: &str, only: &str) -> Value {
 #[test]
 fn what_is_not_supported_is_counted_apart() {
     let report = check_with("", "");
-    let unsupported = findings(&report, "not supported");
+    let unsupported = findings(&report, "not_supported");
     assert!(unsupported.iter().any(|line| line.contains("copies between buffers")));
     assert_eq!(report["not_supported"], unsupported.len());
     assert_eq!(report["passed"], findings(&report, "passed").len());

@@ -94,10 +94,7 @@ impl Desk {
 
     pub fn tenon_with(&self, line: &str, more: &[&str]) -> Ran {
         let words: Vec<&str> = line.split_whitespace().chain(more.iter().copied()).collect();
-        let output = self.command(&words).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|x| String::from_utf8(x).unwrap());
-        Ran { status: output.status.code(), stdout, stderr }
+        Ran::of(self.command(&words))
     }
 
     /// Runs a copy of the example model on its sample, and compares with TensorFlow's answer.
@@ -130,6 +127,13 @@ pub fn assert_mentions(text: &str, parts: &[&str]) {
 }
 
 impl Ran {
+    pub fn of(mut command: Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|x| String::from_utf8(x).unwrap());
+        Self { status: output.status.code(), stdout, stderr }
+    }
+
     #[track_caller]
     pub fn succeeds(self) -> Self {
         assert_eq!(self.status, Some(0), "{}{}", self.stdout, self.stderr);

@@ -46,7 +46,7 @@ fn optimize_writes_a_frozen_graph_in_standard_ops() {
     for flags in ["", "--optimizers none"] {
         let desk = Desk::new();
         let report = desk.tenon(&format!("optimize digits -o frozen.pb --json {flags}")).json();
-        assert_eq!(report["inputs"], json!({ "image": "image:0" }));
+        assert_eq!(report["inputs"], json!({ "image": { "tensor": "image:0" } }));
         std::fs::remove_dir_all(desk.path("digits")).unwrap();
         desk.reads_the_digit("frozen.pb", "");
         let ops = desk.tenon("inspect frozen.pb --json").json()["graphs"][0]["ops"].take();

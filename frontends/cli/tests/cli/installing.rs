@@ -19,7 +19,7 @@ fn an_installed_plugin_is_found_until_it_is_removed() {
     desk.tenon("plugins sim").prints(&["SIM:1", "256 MiB", "sim.devices=2", "Conv2D", "float32"]);
     let listed = desk.tenon("plugins sim --json --set sim.devices=3").json();
     assert_eq!(listed["settings"]["sim.devices"]["value"], 3);
-    assert_eq!(listed["devices"], json!(["SIM"]));
+    assert_eq!(listed["device_types"], json!(["SIM"]));
 
     desk.tenon("plugin remove sim").succeeds();
     desk.tenon("plugins sim").is_refused(&["\"sim\""]);

@@ -50,9 +50,24 @@ fn a_large_output_is_summarised() {
     let images = format!("image={}", checkout("examples/digits/images.npy"));
     let ran = desk.tenon_with("run digits --output digit --input", &[&images]);
     ran.prints(&[
-        "digit: int64[1797]\n  [0, 1, 2, 3, 4, 5, 6, 7, ...]\n  min 0.0, mean 4.",
+        "digit: int64[1797]\n  [0, 1, 2, 3, 4, 5, 6, 7, ...]\n  min 0, mean 4.",
         "at [9]",
     ]);
+}
+
+#[test]
+fn wide_numbers_keep_their_digits() {
+    let summarises = |dtype, tensor: Tensor, line| {
+        let desk = Desk::with_graph(&echo(dtype, &[-1]));
+        desk.write("x.npy", npy::write(&tensor).unwrap());
+        desk.tenon("run graph.pbtxt --input x.npy").prints(&[line]);
+    };
+    let line = "min 16777217, mean 16777217.0, max 16777217 at [0]";
+    summarises("INT32", Tensor::vector(&[16_777_217; 65]), line);
+    summarises("DOUBLE", Tensor::vector(&[1e-300; 65]), "min 1e-300, mean ");
+    let desk = Desk::with_graph(&echo("INT64", &[]));
+    let ran = desk.tenon("run graph.pbtxt --json --input x=+9007199254740993");
+    assert_eq!(ran.values("y"), json!(9_007_199_254_740_993_i64));
 }
 
 #[test]
@@ -148,8 +163,8 @@ fn bench_times_runs_and_profiles_them() {
     assert!(report["median_ms"].as_f64() >= report["min_ms"].as_f64().filter(|&ms| ms > 0.0));
     let nodes = report["by_node"].as_array().unwrap();
     let pool = nodes.iter().find(|node| node["op"] == "MaxPool").unwrap();
-    assert_eq!(pool["inputs"], json!([[1, 8, 8, 16]]));
-    assert_eq!(pool["outputs"], json!([[1, 4, 4, 16]]));
+    assert_eq!(pool["input_shapes"], json!([[1, 8, 8, 16]]));
+    assert_eq!(pool["output_shapes"], json!([[1, 4, 4, 16]]));
     let ran = desk.tenon("bench digits --runs 1").prints(&["median", "[1,8,8,16] -> [1,4,4,16]"]);
     assert!(ran.stderr.contains("image is zeros of float32[1, 8, 8]"), "{}", ran.stderr);
 }

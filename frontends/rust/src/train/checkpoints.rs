@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use tenon_abi::{Code, FileSystem, Result, Tensor, ensure, status};
 use tenon_formats::checkpoint::{Reader, Writer};
 use tenon_runtime::eager::Variable;
+use tenon_runtime::log::public_error;
 use tenon_runtime::uri;
 
 /// The file that names the latest checkpoint. Replacing it is the one step that commits a save.
@@ -39,6 +40,10 @@ fn number_of(name: &str) -> Option<u64> {
 /// checkpoint's prefix. Whenever the process dies, the folder's latest checkpoint is whole. The one
 /// before is kept too, and older ones are deleted.
 pub fn save_checkpoint(folder: &str, variables: &[Variable]) -> Result<String> {
+    save(folder, variables).map_err(public_error)
+}
+
+fn save(folder: &str, variables: &[Variable]) -> Result<String> {
     let (files, mut names) = (files(variables)?, HashSet::new());
     if let Some(twin) = variables.iter().find(|variable| !names.insert(variable.name())) {
         return Err(status!(InvalidArgument, "two variables are named {:?}", twin.name()));
@@ -66,6 +71,10 @@ pub fn save_checkpoint(folder: &str, variables: &[Variable]) -> Result<String> {
 /// Gives variables their values in the folder's latest checkpoint: all of them or, after an error,
 /// none. Returns false if the folder has no checkpoint yet.
 pub fn restore_checkpoint(folder: &str, variables: &[Variable]) -> Result<bool> {
+    restore(folder, variables).map_err(public_error)
+}
+
+fn restore(folder: &str, variables: &[Variable]) -> Result<bool> {
     let files = files(variables)?;
     let Some(name) = latest(files, folder)? else { return Ok(false) };
     let reader = Reader::open(files, &uri::join(folder, &name))?;

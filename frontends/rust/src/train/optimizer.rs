@@ -3,46 +3,55 @@
 use tenon_abi::{Node, Result, Tensor, ensure};
 use tenon_runtime::eager::{Tape, Value, Variable};
 
-/// A rule for changing a variable, given its gradient.
+/// A rule for changing a variable, given its gradient. Each takes the learning `rate` first.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Method {
-    /// Gradient descent.
+pub struct Method(Rule);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Rule {
     Sgd { rate: f64 },
-    /// Gradient descent with momentum.
     Momentum { rate: f64, momentum: f64, nesterov: bool },
-    /// Adam.
     Adam { rate: f64, beta1: f64, beta2: f64, epsilon: f64 },
 }
 
 impl Method {
     /// Gradient descent.
     pub fn sgd(rate: f64) -> Self {
-        Self::Sgd { rate }
+        Self(Rule::Sgd { rate })
     }
 
-    /// Gradient descent with plain momentum.
+    /// Gradient descent that keeps the share `momentum` of its last step.
     pub fn momentum(rate: f64, momentum: f64) -> Self {
-        Self::Momentum { rate, momentum, nesterov: false }
+        Self(Rule::Momentum { rate, momentum, nesterov: false })
     }
 
-    /// Adam, with Keras's defaults.
+    /// As [`momentum`](Self::momentum), with Nesterov's look ahead.
+    pub fn nesterov(rate: f64, momentum: f64) -> Self {
+        Self(Rule::Momentum { rate, momentum, nesterov: true })
+    }
+
+    /// Adam, with Keras's defaults: betas of 0.9 and 0.999, and an epsilon of 1e-7.
     pub fn adam(rate: f64) -> Self {
-        Self::Adam { rate, beta1: 0.9, beta2: 0.999, epsilon: 1e-7 }
+        Self::adam_with(rate, 0.9, 0.999, 1e-7)
+    }
+
+    /// Adam, whose means of the gradient and of its square decay by `beta1` and `beta2`.
+    pub fn adam_with(rate: f64, beta1: f64, beta2: f64, epsilon: f64) -> Self {
+        Self(Rule::Adam { rate, beta1, beta2, epsilon })
     }
 
     /// The names of what it remembers about each variable.
     fn slots(self) -> &'static [&'static str] {
-        match self {
-            Self::Sgd { .. } => &[],
-            Self::Momentum { .. } => &["momentum"],
-            Self::Adam { .. } => &["m", "v"],
+        match self.0 {
+            Rule::Sgd { .. } => &[],
+            Rule::Momentum { .. } => &["momentum"],
+            Rule::Adam { .. } => &["m", "v"],
         }
     }
 }
 
 /// Trains some variables. It works eagerly, in a trace, and on a parallel device.
+#[derive(Debug)]
 pub struct Optimizer {
     method: Method,
     /// Each variable, with its slots.
@@ -98,16 +107,16 @@ impl Optimizer {
         let context = self.steps.handle().context();
         let number = |value: f64| context.constant(Tensor::scalar(value));
         self.steps.assign_add(&number(1.0))?;
-        let (node, numbers, gradient_at) = match self.method {
-            Method::Sgd { rate } => {
+        let (node, numbers, gradient_at) = match self.method.0 {
+            Rule::Sgd { rate } => {
                 (Node::new("ResourceApplyGradientDescent", &[]), vec![number(rate)], 1)
             }
-            Method::Momentum { rate, momentum, nesterov } => {
+            Rule::Momentum { rate, momentum, nesterov } => {
                 let node =
                     Node::new("ResourceApplyMomentum", &[]).with_attr("use_nesterov", nesterov);
                 (node, vec![number(rate), number(momentum)], 1)
             }
-            Method::Adam { rate, beta1, beta2, epsilon } => {
+            Rule::Adam { rate, beta1, beta2, epsilon } => {
                 let steps = self.steps.read()?;
                 let mut numbers = vec![number(beta1).pow(&steps)?, number(beta2).pow(&steps)?];
                 numbers.extend([rate, beta1, beta2, epsilon].map(number));

@@ -1,6 +1,6 @@
 //! Graphs run by the names of their tensors, and graphs that are wrong.
 
-use tenon::{Code, GraphFile, Options, Session, Tensor};
+use tenon::{Code, GraphFile, Node, Options, Session, Tensor};
 
 use crate::{assert_refused, both_options};
 
@@ -180,9 +180,100 @@ fn a_variable_has_no_value_until_its_initializer_runs() {
 }
 
 #[test]
+fn a_variable_is_fetched_beside_a_target_on_a_branch_not_taken() {
+    for options in both_options() {
+        let nodes = [
+            input("x", "DT_INT32"),
+            input("p", "DT_BOOL"),
+            node("v", "VariableV2", &[], &[("dtype", "type: DT_INT32"), ("shape", "shape {}")]),
+            op("s", "Switch", &["x", "p"]),
+            op("set", "Assign", &["v", "s:1"]),
+        ];
+        let session = session(&nodes, &options);
+        for (x, p, expected) in [(3, true, 3), (4, false, 3), (5, true, 5)] {
+            let feeds = [("x", Tensor::scalar(x)), ("p", Tensor::scalar(p))];
+            assert_eq!(session.run(&feeds, &["v"], &["set"]).unwrap(), [Tensor::scalar(expected)]);
+        }
+    }
+}
+
+#[test]
+fn queues_of_one_node_name_in_two_functions_are_not_shared() {
+    let session = session(&[input("x", "DT_INT32")], &Options::default());
+    for dtype in [tenon::DType::I32, tenon::DType::F32] {
+        let mut function = tenon_abi::Function::default();
+        let queue = Node::new("FIFOQueueV2", &[]).with_attr("component_types", vec![dtype]);
+        let queue = function.add(queue.with_name("queue")).output(0);
+        let size = function.add(Node::new("QueueSizeV2", &[queue])).output(0);
+        function.add(Node::new("_Retval", &[size]).with_attr("index", 0));
+        assert_eq!(session.compile(function).unwrap().run(&[]).unwrap(), [Tensor::scalar(0)]);
+    }
+}
+
+#[test]
 fn a_very_deep_graph_needs_no_deep_stack() {
     let depth = 5_000;
     let link = |i: usize| op(&format!("n{}", i + 1), "Invert", &[&format!("n{i}")]);
     let nodes: Vec<String> = (0..depth).map(link).chain([op("n0", "Neg", &["x"])]).collect();
     assert_eq!(fetch(&nodes, &format!("n{depth}")).unwrap(), [Tensor::scalar(-3)]);
+}
+
+#[test]
+fn a_seeded_op_in_a_function_has_one_stream_for_each_call_of_it() {
+    let (ints, floats) = ("list { type: DT_INT32 }", "list { type: DT_FLOAT }");
+    let call = |name, callee| {
+        let callee = format!("func {{ name: '{callee}' }}");
+        let attrs = [("f", &*callee), ("Tin", ints), ("Tout", floats)];
+        node(name, "StatefulPartitionedCall", &["x"], &attrs)
+    };
+    let function = |name, body: String| {
+        format!(
+            "function {{ signature {{ name: '{name}' input_arg {{ name: 'x' type: DT_INT32 }} \
+             output_arg {{ name: 'r' type: DT_FLOAT }} }} {} ret {{ key: 'r' value: 'y:output:0' }} }}",
+            body.replacen("node", "node_def", 1)
+        )
+    };
+    let attrs =
+        [("T", "type: DT_INT32"), ("dtype", "type: DT_FLOAT"), ("seed", "i: 5"), ("seed2", "i: 1")];
+    let draw = function("draw", node("y", "RandomUniform", &["x"], &attrs));
+    let library = format!("library {{ {draw} {} }}", function("outer", call("y", "draw")));
+    let nodes = [input("x", "DT_INT32"), call("a", "outer"), call("b", "outer"), library];
+    // TensorFlow's first three draws for these seeds.
+    let [first, second, third] = [0.3875184f32, 0.9647, 0.08161032];
+    for options in both_options() {
+        let session = session(&nodes, &options);
+        for (fetches, expected) in [
+            (&["a"][..], &[first][..]),
+            (&["a", "b"], &[second, first]),
+            (&["b", "a"], &[second, third]),
+        ] {
+            let drawn = session.run(&[("x", Tensor::vector(&[2]))], fetches, &[]).unwrap();
+            assert_eq!(
+                Vec::from_iter(drawn.iter().map(|y| y.as_slice::<f32>().unwrap()[0])),
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn the_timeout_stops_a_profiled_run_too() {
+    let mut options = Options::default();
+    options.timeout = Some(std::time::Duration::ZERO);
+    let session = session(&[input("x", "DT_INT32"), op("y", "Neg", &["x"])], &options);
+    let (callable, x) = (session.callable(&["x"], &["y"], &[]).unwrap(), [Tensor::scalar(1)]);
+    assert_eq!(callable.run(&x).unwrap_err().code(), Code::DeadlineExceeded);
+    assert_eq!(callable.profile(&x).unwrap_err().code(), Code::DeadlineExceeded);
+}
+
+#[test]
+fn a_defined_function_has_all_of_its_attributes() {
+    let session = session(&[input("x", "DT_INT32")], &Options::default());
+    let mut function = tenon_abi::Function::default();
+    let [x, axes] = [Tensor::vector(&[1f32]), Tensor::vector(&[0i64])]
+        .map(|value| function.add(Node::constant(value)).output(0));
+    function.add(Node::new("Sum", &[x, axes]));
+    let defined = session.function(&session.define("f", function).unwrap()).unwrap();
+    let sum = &defined.nodes()[2];
+    assert_eq!((sum.attr("keep_dims"), sum.attr("Tidx")), (Ok(false), Ok(tenon::DType::I64)));
 }

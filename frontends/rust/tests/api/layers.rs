@@ -15,9 +15,9 @@ fn plugins_and_the_runtime_know_nothing_of_each_other() {
     let name = |value: &Value| value["name"].as_str().unwrap().to_owned();
     let packages = list(&metadata, "packages");
     let is_plugin = |package: &&Value| {
-        list(package, "targets")
-            .iter()
-            .any(|target| list(target, "kind").contains(&"cdylib".into()))
+        let is_shared = |target: &Value| list(target, "kind").contains(&"cdylib".into());
+        // libtensorflow is a shared library too, but a frontend.
+        list(package, "targets").iter().any(is_shared) && name(package) != "tenon-c"
     };
     let plugins: Vec<String> = packages.iter().filter(is_plugin).map(name).collect();
     let ours = |dependency: &&Value| dependency["path"].is_string() && dependency["kind"] != "dev";
@@ -44,9 +44,11 @@ fn plugins_and_the_runtime_know_nothing_of_each_other() {
         assert_eq!(needs(plugin).into_iter().find(forbidden), None, "{plugin}");
     }
     for apart in ["tenon-gpu", "tenon-s3"] {
-        assert!(
-            !needs("tenon-cli").iter().any(|needed| needed == apart),
-            "the command links {apart}"
-        );
+        for frontend in ["tenon-cli", "tenon-c"] {
+            assert!(
+                !needs(frontend).iter().any(|needed| needed == apart),
+                "{frontend} links {apart}"
+            );
+        }
     }
 }

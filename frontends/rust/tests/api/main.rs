@@ -3,6 +3,8 @@
 mod graphs;
 mod layers;
 mod models;
+#[cfg(feature = "network")]
+mod secrets;
 mod threads;
 
 use tenon::{Model, Options, Passes, Result, Tensor};

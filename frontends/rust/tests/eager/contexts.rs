@@ -111,3 +111,27 @@ fn a_value_read_from_a_variable_does_not_change_with_it() -> Result<()> {
     assert_refused(variable.assign(&vector(&context, &[1.0])), &["shape"]);
     Ok(())
 }
+
+#[test]
+fn a_seeded_op_goes_on_with_its_stream_after_thousands_of_other_ops() -> Result<()> {
+    let context = context_with(1);
+    let (shape, x) = (context.constant(Tensor::vector(&[1])), vector(&context, &[1.0]));
+    let random =
+        Node::new("RandomUniform", &[]).with_attr("dtype", DType::F32).with_attr("seed", 5);
+    let first = context.op(&random, &[&shape])?.item::<f32>()?;
+    for alpha in 0..5000 {
+        context.op(&Node::new("LeakyRelu", &[]).with_attr("alpha", alpha as f32), &[&x])?;
+    }
+    assert_ne!(context.op(&random, &[&shape])?.item::<f32>()?, first);
+    Ok(())
+}
+
+#[test]
+fn a_number_that_the_tensors_type_cannot_hold_is_refused() -> Result<()> {
+    let x = context_with(1).constant(Tensor::scalar(1u8));
+    assert_eq!((&x + 200.0)?.item::<u8>()?, 201);
+    for number in [0.5, -1.0, 300.0, f64::NAN] {
+        assert_refused(&x + number, &["not a value of uint8"]);
+    }
+    Ok(())
+}

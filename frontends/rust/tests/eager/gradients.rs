@@ -1,5 +1,5 @@
 use tenon::eager::{Context, ContextOptions, Tape, Value, Variable};
-use tenon::{DType, Model, Node, Options, Result, Tensor};
+use tenon::{DType, GraphFile, Model, Node, Options, Result, Session, Tensor};
 
 use crate::{assert_refused, assert_values, context_with, vector};
 
@@ -226,5 +226,62 @@ fn two_functions_of_one_model_share_a_variables_gradient() -> Result<()> {
     let tape = Tape::new();
     let y = (&first.call(&[&x])?[0] + &second.call(&[&x])?[0])?;
     assert_values(&only(tape.gradient(&y, &[variables[0].handle()]))?, &[2.0, 2.0, 0.0, 0.0]);
+    Ok(())
+}
+
+#[test]
+fn a_loaded_custom_gradient_is_refused_unless_it_may_be_ignored() -> Result<()> {
+    let float = "attr { key: 'T' value { type: DT_FLOAT } }";
+    let custom = "attr { key: '_gradient_op_type' value { s: 'CustomGradient-7' } }";
+    let graph = format!(
+        "node {{ name: 'x' op: 'Placeholder' attr {{ key: 'dtype' value {{ type: DT_FLOAT }} }} }}
+         node {{ name: 'square' op: 'Square' input: 'x' {float} }}
+         node {{ name: 'decorated' op: 'IdentityN' input: ['square', 'x'] {custom}
+                 attr {{ key: 'T' value {{ list {{ type: [DT_FLOAT, DT_FLOAT] }} }} }} }}
+         node {{ name: 'overridden' op: 'Identity' input: 'square' {float} {custom} }}
+         node {{ name: 'called' op: 'f' input: 'square' }}
+         library {{
+           function {{ signature {{ name: 'f' input_arg {{ name: 'v' type: DT_FLOAT }}
+                                   output_arg {{ name: 'r' type: DT_FLOAT }} }}
+                      ret {{ key: 'r' value: 'v' }} }}
+           gradient {{ function_name: 'f' gradient_func: 'g' }} }}"
+    );
+    let session =
+        Session::new(tenon::runtime()?, GraphFile::parse(graph.into())?, &Options::default());
+    for (fetch, ignore) in
+        ["decorated", "overridden", "called"].into_iter().flat_map(|x| [(x, false), (x, true)])
+    {
+        let mut options = ContextOptions::default();
+        options.ignore_custom_gradients = ignore;
+        let context = Context::with_session(&session, &options)?;
+        let ((function, _), x) = (context.import(&["x"], &[fetch])?, vector(&context, &[3.0]));
+        let tape = Tape::watching_only(&[&x]);
+        let y = function.call(&[&x])?.remove(0);
+        assert_values(&y, &[9.0]);
+        let taped = only(tape.gradient(&y, &[&x]));
+        let symbolic = context.gradient_function(&function, &[0], &[]);
+        for gradient in [taped, symbolic.and_then(|f| Ok(f.call(&[&x])?.remove(0)))] {
+            match ignore {
+                true => assert_values(&gradient?, &[6.0]),
+                false => assert_refused(gradient, &[fetch, "ignore_custom_gradients"]),
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_loaded_loop_whose_functions_return_nothing_is_refused() -> Result<()> {
+    let graph = "
+        node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+        node { name: 'y' op: 'While' input: 'x' attr { key: 'T' value { list { type: DT_FLOAT } } }
+               attr { key: 'cond' value { func { name: 'f' } } }
+               attr { key: 'body' value { func { name: 'f' } } } }
+        library { function { signature { name: 'f' input_arg { name: 'v' type: DT_FLOAT } } } }";
+    let session =
+        Session::new(tenon::runtime()?, GraphFile::parse(graph.into())?, &Options::default());
+    let context = Context::with_session(&session, &ContextOptions::default())?;
+    let (function, _) = context.import(&["x"], &["y"])?;
+    assert_refused(context.gradient_function(&function, &[0], &[]), &["returns 0 values"]);
     Ok(())
 }

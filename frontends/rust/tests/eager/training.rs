@@ -20,11 +20,10 @@ fn step(optimizer: &Optimizer, w: &Variable, x: &Value) -> Result<Vec<Value>> {
 #[test]
 fn each_method_takes_the_steps_that_its_formula_gives_eagerly_and_traced() -> Result<()> {
     // The gradient is 2(w - 1), from w = 3.
-    let nesterov = Method::Momentum { rate: 0.1, momentum: 0.5, nesterov: true };
     for (method, path) in [
         (Method::sgd(0.1), [2.6, 2.28]),
         (Method::momentum(0.1, 0.5), [2.6, 2.08]),
-        (nesterov, [2.4, 1.88]),
+        (Method::nesterov(0.1, 0.5), [2.4, 1.88]),
         (Method::adam(0.1), [2.9, 2.800_166]),
     ] {
         let context = context_with(1);

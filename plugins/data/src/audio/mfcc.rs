@@ -5,12 +5,12 @@ use std::f64::consts::PI;
 use tenon_abi::{DType, Node, Result, ensure};
 
 use crate::define::{Kernel, kernel};
-use crate::tensors::{dims, room_for, scalar};
+use crate::tensors::{dims, scalar};
 
 const ENERGY_FLOOR: f64 = 1e-12;
 const FRAMES_PER_TASK: usize = 64;
 /// Far more than any spectrum has bins to fill.
-const MAX_FILTERS: usize = 4096;
+const MAX_FILTERS: usize = 1024;
 
 pub fn prepare(node: &Node) -> Result<Kernel> {
     let limit = |name| node.attr::<f32>(name).map(f64::from);
@@ -38,7 +38,7 @@ pub fn prepare(node: &Node) -> Result<Kernel> {
             rows.fill(0.0);
             return Ok(vec![output]);
         }
-        let shares = shares(low, high, filters, bin_width)?;
+        let shares = shares(low, high, filters, bin_width);
         call.parallel_chunks(rows, FRAMES_PER_TASK * coefficients, |start, chunk| {
             let spectra = powers.chunks_exact(bins).skip(start / coefficients);
             let mut energies = vec![0.0; filters + 2];
@@ -69,17 +69,16 @@ struct Share {
     weight_below: f64,
 }
 
-fn shares(low: f64, high: f64, filters: usize, bin_width: f64) -> Result<Vec<Share>> {
+fn shares(low: f64, high: f64, filters: usize, bin_width: f64) -> Vec<Share> {
     let mel = |hertz: f64| 1127.0 * (hertz / 700.0).ln_1p();
     let spacing = (mel(high) - mel(low)) / (filters + 1) as f64;
     let (first, last) = ((1.5 + low / bin_width) as usize, (high / bin_width) as usize);
-    let mut shares = room_for(last + 1)?;
-    shares.extend((first..=last).map(|bin| {
+    let share = |bin| {
         let position = (mel(bin as f64 * bin_width) - mel(low)) / spacing;
         let peak_below = (position as usize).min(filters);
         Share { bin, peak_below, weight_below: (peak_below + 1) as f64 - position }
-    }));
-    Ok(shares)
+    };
+    (first..=last).map(share).collect()
 }
 
 /// `peaks` is scratch: a place for each filter, and for the two limits.

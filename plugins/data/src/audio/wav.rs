@@ -21,7 +21,7 @@ pub fn decode(node: &Node) -> Result<Kernel> {
         let wav = Wav::parse(scalar::<Bytes>(&contents, "contents")?)?;
         let stored = wav.samples.chunks_exact(wav.channels);
         let channels = channels.unwrap_or(wav.channels);
-        let mut audio = Tensor::zeros(DType::F32, &[frames.unwrap_or(stored.len()), channels])?;
+        let mut audio = call.zeros(DType::F32, &[frames.unwrap_or(stored.len()), channels])?;
         let levels = audio.as_mut_slice::<f32>()?;
         let level = |&sample| f32::from(i16::from_le_bytes(sample)) / FULL_SCALE;
         if channels == wav.channels {

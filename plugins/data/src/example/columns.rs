@@ -1,33 +1,13 @@
 //! Gathers each feature's values from a batch of serialized examples.
 
-use prost::Message;
-use tenon_abi::{Bytes, DType, Result, Status, Tensor, bail, status};
-use tenon_formats::proto::{self, Feature, FeatureList, feature::Kind};
+use tenon_abi::{Bytes, Context, DType, Element, Result, Tensor, ensure};
 
-use crate::tensors::{collect, quoted};
+use super::wire::{self, Encoding, Field, malformed};
+use crate::tensors::{by_rows, quoted};
 
-/// An `Example` or a `SequenceExample`, with only its keys decoded.
-#[derive(Message)]
-struct Record {
-    #[prost(message, required, tag = 1)]
-    features: Map,
-    #[prost(message, required, tag = 2)]
-    lists: Map,
-}
-
-#[derive(Message)]
-struct Map {
-    #[prost(message, repeated, tag = 1)]
-    entries: Vec<Entry>,
-}
-
-#[derive(Message)]
-struct Entry {
-    #[prost(bytes = "bytes", tag = 1)]
-    key: proto::Bytes,
-    #[prost(bytes = "bytes", tag = 2)]
-    value: proto::Bytes,
-}
+/// The lists that a `Feature` may hold, which are its fields from 1 on.
+const LISTS: [(DType, &str); 3] =
+    [(DType::STRING, "a bytes_list"), (DType::F32, "a float_list"), (DType::I64, "an int64_list")];
 
 /// Where in a record a feature is.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,9 +26,8 @@ pub struct Column<'a> {
     pub key: &'a Bytes,
     dtype: DType,
     source: Source,
-    floats: Vec<f32>,
-    integers: Vec<i64>,
-    strings: Vec<Bytes>,
+    /// Each row's `Feature`, whose values have been counted but not yet decoded.
+    features: Vec<&'a [u8]>,
     /// Splits the values into rows.
     pub rows: Vec<usize>,
     /// Splits the rows into examples.
@@ -59,74 +38,132 @@ pub struct Column<'a> {
 
 impl<'a> Column<'a> {
     pub fn new(key: &'a Bytes, dtype: DType, source: Source) -> Self {
-        let (floats, integers, strings, present) = Default::default();
-        Self {
-            key,
-            dtype,
-            source,
-            floats,
-            integers,
-            strings,
-            rows: vec![0],
-            examples: vec![0],
-            present,
-        }
+        let (features, present) = Default::default();
+        Self { key, dtype, source, features, rows: vec![0], examples: vec![0], present }
     }
 
-    pub fn take_values(&mut self) -> Result<Tensor> {
+    pub fn values(&self, context: &dyn Context) -> Result<Tensor> {
         match self.dtype {
-            DType::F32 => Tensor::from_slice(&[self.floats.len()], &self.floats),
-            DType::I64 => Tensor::from_slice(&[self.integers.len()], &self.integers),
-            _ => collect(&[self.strings.len()], self.strings.drain(..)),
+            DType::F32 => self.decode(context, |payload, slots| {
+                let numbers = payload.as_chunks().0.iter().zip(slots.iter_mut());
+                numbers.for_each(|(&bytes, slot)| *slot = f32::from_le_bytes(bytes));
+                Some(payload.len() / 4)
+            }),
+            DType::I64 => self.decode(context, |mut payload, slots| {
+                let mut count = 0;
+                while !payload.is_empty() {
+                    slots[count] = wire::take_varint(&mut payload)? as i64;
+                    count += 1;
+                }
+                Some(count)
+            }),
+            _ => self.decode(context, |payload, slots| {
+                slots[0] = Bytes::from(payload);
+                Some(1)
+            }),
         }
     }
 
-    fn add_example(&mut self, encoded: Option<proto::Bytes>) -> Result<()> {
-        let mut present = encoded.is_some();
-        match encoded {
-            Some(list) if self.source == Source::Lists => {
-                let steps = FeatureList::decode(list).map_err(malformed)?.feature;
-                steps.into_iter().try_for_each(|step| self.add_row(step.kind))?;
-            }
-            None if self.source == Source::Lists => {}
-            _ => {
-                let kind = Feature::decode(encoded.unwrap_or_default()).map_err(malformed)?.kind;
-                present &= kind.is_some() || self.source == Source::Context;
-                self.add_row(kind)?;
-            }
+    /// `write` puts the values of one field at the start of some slots, and says how many they are.
+    fn decode<T: Element>(
+        &self,
+        context: &dyn Context,
+        write: impl Fn(&[u8], &mut [T]) -> Option<usize> + Sync,
+    ) -> Result<Tensor> {
+        by_rows(context, &self.rows, &[], &|row, slots| {
+            let mut done = 0;
+            self.each_value(self.features[row], |field| {
+                done += write(field.payload, &mut slots[done..]).ok_or_else(malformed)?;
+                Ok(())
+            })
+        })
+    }
+
+    /// Visits the fields that hold a feature's values.
+    fn each_value(
+        &self,
+        feature: &'a [u8],
+        mut visit: impl FnMut(Field<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let number = LISTS.iter().position(|list| list.0 == self.dtype).map_or(0, |at| at + 1);
+        wire::each(feature, number as u64, |list| wire::each(list.delimited()?, 1, &mut visit))
+    }
+
+    fn add_example(&mut self, encoded: Option<&'a [u8]>) -> Result<()> {
+        let (mut present, encoded) = (encoded.is_some(), encoded.unwrap_or_default());
+        if self.source == Source::Lists {
+            wire::each(encoded, 1, |step| self.add_row(step.delimited()?).map(drop))?;
+        } else {
+            present &= self.add_row(encoded)? || self.source == Source::Context;
         }
         self.present.push(present);
         self.examples.push(self.rows.len() - 1);
         Ok(())
     }
 
-    fn add_row(&mut self, kind: Option<Kind>) -> Result<()> {
-        match (kind, self.dtype) {
-            (None, _) => {}
-            (Some(Kind::FloatList(list)), DType::F32) => self.floats.extend(list.value),
-            (Some(Kind::Int64List(list)), DType::I64) => self.integers.extend(list.value),
-            (Some(Kind::BytesList(list)), DType::STRING) => {
-                self.strings.extend(list.value.iter().map(|value| Bytes::from(&value[..])));
-            }
-            (Some(kind), wanted) => {
-                let found = match kind {
-                    Kind::FloatList(_) => "a float_list",
-                    Kind::Int64List(_) => "an int64_list",
-                    Kind::BytesList(_) => "a bytes_list",
-                };
-                bail!(InvalidArgument, "it is {found}, where the model needs {wanted}");
+    /// Says whether the feature holds a list.
+    fn add_row(&mut self, mut feature: &'a [u8]) -> Result<bool> {
+        // A list of another kind replaces those before it.
+        let (mut kind, mut rest) = (None, feature);
+        while !rest.is_empty() {
+            let from_here = rest;
+            let field = wire::take_field(&mut rest).ok_or_else(malformed)?;
+            let list = LISTS.get(field.number as usize - 1);
+            if list.is_some_and(|list| kind.is_none_or(|(dtype, _)| dtype != list.0)) {
+                (kind, feature) = (list.copied(), from_here);
             }
         }
-        self.rows.push(self.floats.len() + self.integers.len() + self.strings.len());
-        Ok(())
+        let (wanted, mut end) = (self.dtype, self.rows[self.rows.len() - 1]);
+        if let Some((dtype, found)) = kind {
+            ensure!(dtype == wanted, "it is {found}, where the model needs {wanted}");
+        }
+        self.each_value(feature, |field| {
+            end += count(wanted, &field).ok_or_else(malformed)?;
+            Ok(())
+        })?;
+        self.features.push(feature);
+        self.rows.push(end);
+        Ok(kind.is_some())
     }
 }
 
-fn malformed(error: prost::DecodeError) -> Status {
-    status!(
-        InvalidArgument,
-        "this is not a serialized tf.train.Example ({error}); give `example.SerializeToString()`"
-    )
+/// How many values a field of a list has, if they are whole and encoded as this type is.
+#[inline]
+fn count(dtype: DType, &Field { encoding, payload, .. }: &Field) -> Option<usize> {
+    let is_last = |byte: &u8| *byte < 0x80;
+    match (dtype, encoding) {
+        (DType::STRING, Encoding::Delimited) => Some(1),
+        (DType::F32, Encoding::Delimited | Encoding::Fixed32) => {
+            payload.len().is_multiple_of(4).then_some(payload.len() / 4)
+        }
+        (DType::I64, Encoding::Delimited | Encoding::Varint) => payload
+            .last()
+            .is_none_or(is_last)
+            .then(|| payload.iter().filter(|b| is_last(b)).count()),
+        _ => None,
+    }
+}
+
+/// Visits the key and the value of each entry of a map, which is this field of a record.
+fn each_entry<'a>(
+    record: &'a [u8],
+    number: u64,
+    mut visit: impl FnMut(&'a [u8], &'a [u8]),
+) -> Result<()> {
+    wire::each(record, number, |map| {
+        wire::each(map.delimited()?, 1, |entry| {
+            let (mut entry, mut key, mut value) = (entry.delimited()?, &[][..], &[][..]);
+            while !entry.is_empty() {
+                match wire::take_field(&mut entry).ok_or_else(malformed)? {
+                    field @ Field { number: 1, .. } => key = field.delimited()?,
+                    field @ Field { number: 2, .. } => value = field.delimited()?,
+                    _ => {}
+                }
+            }
+            visit(key, value);
+            Ok(())
+        })
+    })
 }
 
 /// Says which feature of which example an error is about.
@@ -135,7 +172,7 @@ pub fn about(key: &[u8], example: usize) -> String {
 }
 
 /// Adds every example to every column.
-pub fn fill(columns: &mut [Column], batch: &[Bytes]) -> Result<()> {
+pub fn fill<'a>(columns: &mut [Column<'a>], batch: &'a [Bytes]) -> Result<()> {
     // A key that is given twice is looked up through its first column.
     let mut slots: [foldhash::HashMap<&[u8], usize>; 2] = Default::default();
     let mut owners = Vec::new();
@@ -146,21 +183,17 @@ pub fn fill(columns: &mut [Column], batch: &[Bytes]) -> Result<()> {
     }
     let mut found = vec![None; columns.len()];
     for (example, serialized) in batch.iter().enumerate() {
-        let record = Record::decode(proto::Bytes::copy_from_slice(serialized));
-        let record =
-            record.map_err(|error| malformed(error).context(format_args!("example {example}")))?;
         found.fill(None);
-        for (slots, map) in slots.iter().zip([record.features, record.lists]) {
-            for entry in map.entries {
-                if let Some(&slot) = slots.get(&entry.key[..]) {
-                    found[slot] = Some(entry.value);
+        for (slots, number) in slots.iter().zip(1..) {
+            each_entry(serialized, number, |key, value| {
+                if let Some(&slot) = slots.get(key) {
+                    found[slot] = Some(value);
                 }
-            }
+            })
+            .map_err(|error| error.context(format_args!("example {example}")))?;
         }
         for (column, &owner) in columns.iter_mut().zip(&owners) {
-            column
-                .add_example(found[owner].clone())
-                .map_err(|e| e.context(about(column.key, example)))?;
+            column.add_example(found[owner]).map_err(|e| e.context(about(column.key, example)))?;
         }
     }
     Ok(())

@@ -4,6 +4,7 @@
 
 mod columns;
 mod schema;
+mod wire;
 
 use std::ops::Range;
 
@@ -193,6 +194,6 @@ fn prepare(node: &Node) -> Result<Kernel> {
             );
         }
         let defaults = inputs.get(layout.first_default..).unwrap_or_default();
-        schema.parse(serialized, &keys, defaults, optional)
+        schema.parse(&**call, serialized, &keys, defaults, optional)
     })
 }

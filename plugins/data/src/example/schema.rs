@@ -1,13 +1,13 @@
 //! The features that a node asks for, and how their columns become its outputs.
 
 use tenon_abi::{
-    Bytes, DType, Dim, Infer, Node, PartialShape, Result, Shape, Tensor, bail, ensure,
+    Bytes, Context, DType, Dim, Infer, Node, PartialShape, Result, Shape, Tensor, bail, ensure,
 };
 
 use super::columns::{self, Column, Source, about};
 use crate::moves::{self, Mover};
+use crate::partition::{longest, positions_in_rows};
 use crate::shapes::ANY;
-use crate::sparse::{longest, positions_in_rows};
 use crate::tensors::{collect, index_vector, quoted, rows};
 
 pub struct Schema {
@@ -122,6 +122,7 @@ impl Schema {
     /// `optional` holds the keys of the dense lists that may be missing, or a flag for each.
     pub fn parse(
         &self,
+        context: &dyn Context,
         serialized: &Tensor,
         keys: &[&Bytes],
         defaults: &[Tensor],
@@ -138,15 +139,25 @@ impl Schema {
         let (batch, mut outputs) = (serialized.shape(), Vec::new());
         let mut columns = columns.into_iter();
 
-        outputs.extend(sparse(columns.by_ref().take(self.features.sparse.len()), batch, false)?);
+        outputs.extend(sparse(
+            context,
+            columns.by_ref().take(self.features.sparse.len()),
+            batch,
+            false,
+        )?);
 
         for ((dense, default), column) in self.features.dense.iter().zip(defaults).zip(&mut columns)
         {
-            outputs.push(dense_feature(column, dense, default, batch)?);
+            outputs.push(dense_feature(context, column, dense, default, batch)?);
         }
-        outputs.extend(ragged(&self.features.ragged, &mut columns, false)?);
+        outputs.extend(ragged(context, &self.features.ragged, &mut columns, false)?);
 
-        outputs.extend(sparse(columns.by_ref().take(self.lists.sparse.len()), batch, true)?);
+        outputs.extend(sparse(
+            context,
+            columns.by_ref().take(self.lists.sparse.len()),
+            batch,
+            true,
+        )?);
         let mut lengths = Vec::new();
         for ((index, dense), column) in self.lists.dense.iter().enumerate().zip(&mut columns) {
             let may_be_missing = match optional.as_slice::<bool>() {
@@ -154,10 +165,10 @@ impl Schema {
                 Err(_) => optional.as_slice()?.contains(column.key),
             };
             lengths.push(collect(batch, rows(&column.examples).map(|steps| steps.len() as i64))?);
-            outputs.push(dense_list(column, dense, may_be_missing, batch)?);
+            outputs.push(dense_list(context, column, dense, may_be_missing, batch)?);
         }
         outputs.extend(lengths.into_iter().filter(|_| self.has_lengths));
-        outputs.extend(ragged(&self.lists.ragged, &mut columns, true)?);
+        outputs.extend(ragged(context, &self.lists.ragged, &mut columns, true)?);
         Ok(outputs)
     }
 }
@@ -190,14 +201,16 @@ pub fn shapes(op: &mut Infer) -> Result<()> {
 
 /// All the indices, then all the values, then all the shapes.
 fn sparse<'a>(
+    context: &dyn Context,
     columns: impl Iterator<Item = Column<'a>>,
     batch: &[usize],
     are_lists: bool,
 ) -> Result<Vec<Tensor>> {
     let mut outputs: [Vec<Tensor>; 3] = Default::default();
-    for mut column in columns {
+    for column in columns {
         let nested = [&column.examples[..], &column.rows];
-        let (mut indices, mut shape) = positions_in_rows(&nested[usize::from(!are_lists)..])?;
+        let (mut indices, mut shape) =
+            positions_in_rows(context, &nested[usize::from(!are_lists)..])?;
         if batch.is_empty() {
             // A single example's tensors have no batch dimension.
             let rank = shape.len() - 1;
@@ -208,7 +221,7 @@ fn sparse<'a>(
         }
         outputs
             .iter_mut()
-            .zip([indices, column.take_values()?, shape])
+            .zip([indices, column.values(context)?, shape])
             .for_each(|(all, one)| all.push(one));
     }
     Ok(outputs.concat())
@@ -216,13 +229,14 @@ fn sparse<'a>(
 
 /// All the values, then all the outer splits, then for lists all the inner splits.
 fn ragged<'a>(
+    context: &dyn Context,
     types: &[(DType, DType)],
     columns: impl Iterator<Item = Column<'a>>,
     are_lists: bool,
 ) -> Result<Vec<Tensor>> {
     let [mut values, mut outer, mut inner]: [Vec<Tensor>; 3] = Default::default();
-    for (&(_, splits_type), mut column) in types.iter().zip(columns) {
-        values.push(column.take_values()?);
+    for (&(_, splits_type), column) in types.iter().zip(columns) {
+        values.push(column.values(context)?);
         if are_lists {
             outer.push(index_vector(splits_type, &column.examples)?);
         }
@@ -232,7 +246,8 @@ fn ragged<'a>(
 }
 
 fn dense_feature(
-    mut column: Column,
+    context: &dyn Context,
+    column: Column,
     dense: &Dense,
     default: &Tensor,
     batch: &[usize],
@@ -259,11 +274,12 @@ fn dense_feature(
     }
     let items = dense.repeats.then(|| longest(&column.rows) / len.max(1));
     let shape = [batch, items.as_slice(), &dense.item].concat();
-    padded(&column.take_values()?, &column.rows, default, &shape)
+    padded(context, &column.values(context)?, &column.rows, default, &shape)
 }
 
 fn dense_list(
-    mut column: Column,
+    context: &dyn Context,
+    column: Column,
     dense: &Dense,
     may_be_missing: bool,
     batch: &[usize],
@@ -281,15 +297,21 @@ fn dense_list(
     }
     let splits: Vec<usize> = column.examples.iter().map(|&step| column.rows[step]).collect();
     let shape = [batch, &[longest(&column.examples)], &dense.item].concat();
-    padded(&column.take_values()?, &splits, &Tensor::zeros(dense.dtype, &[])?, &shape)
+    padded(context, &column.values(context)?, &splits, &Tensor::zeros(dense.dtype, &[])?, &shape)
 }
 
 /// Each example's values at the start of its row, over a background of `default`.
-fn padded(values: &Tensor, splits: &[usize], default: &Tensor, shape: &[usize]) -> Result<Tensor> {
+fn padded(
+    context: &dyn Context,
+    values: &Tensor,
+    splits: &[usize],
+    default: &Tensor,
+    shape: &[usize],
+) -> Result<Tensor> {
     if values.len() == Shape::count(shape)? {
         return values.clone().reshaped(shape);
     }
-    let mut tensor = moves::repeated(default, shape)?;
+    let mut tensor = moves::repeated(context, default, shape)?;
     let width = tensor.len() / (splits.len() - 1);
     let mut mover = Mover::new(values, &mut tensor)?;
     rows(splits)

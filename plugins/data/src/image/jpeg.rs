@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use libjpeg_turbo_rs::{ColorSpace, DctMethod, Decoder, Encoder, JpegError, PixelFormat};
 use libjpeg_turbo_rs::{DecodeLimits, ScalingFactor, Subsampling};
-use tenon_abi::{Bytes, DType, Node, Result, Status, Tensor, bail, ensure, status};
+use tenon_abi::{Bytes, Context, DType, Node, Result, Status, Tensor, bail, ensure, status};
 
 use super::{check_size, corrupt};
 use crate::define::{Kernel, kernel};
@@ -41,6 +41,7 @@ fn unreadable(error: JpegError) -> Status {
 }
 
 pub fn decode(
+    context: &dyn Context,
     file: &[u8],
     channels: Option<usize>,
     options: &Options,
@@ -70,6 +71,16 @@ pub fn decode(
     decoder.set_dct_method(options.method);
     decoder.set_fast_upsample(!options.fancy_upscaling);
     decoder.set_lenient(options.recover);
+    if window.is_none() && !is_ink {
+        let len = decoder.output_buffer_size().map_err(unreadable)?;
+        let mut pixels = context.allocate(DType::U8, &[len])?;
+        let image = decoder.decode_image_into(pixels.bytes_mut()?).map_err(unreadable)?;
+        return pixels.view(0, &[image.bytes_written])?.reshaped(&[
+            image.height,
+            image.width,
+            channels,
+        ]);
+    }
     let mut image = decoder.decode_image().map_err(unreadable)?;
     if let Some([rows, columns]) = window {
         // The decoder widens a window leftwards, to the edge of a block.

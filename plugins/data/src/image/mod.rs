@@ -123,7 +123,10 @@ fn decode(node: &Node) -> Result<Kernel> {
             "{op} cannot read a {format:?} file; convert it, or use `tf.io.decode_image`"
         );
         let mut image = match format {
-            Format::Jpeg => jpeg::decode(file, channels, &options, call.take_rest().first())?,
+            Format::Jpeg => {
+                let window = call.take_rest().first();
+                jpeg::decode(&**call, file, channels, &options, window)?
+            }
             Format::Png => png::decode(file, channels, dtype != DType::U8)?,
             Format::Bmp => bmp::decode(file, channels)?,
             Format::Gif => gif::decode(file, channels, !all_frames && op == "DecodeImage")?,

@@ -7,7 +7,7 @@ use tenon_abi::{Bytes, DType, Node, Result, Tensor, bail, ensure, status};
 
 use super::{check_size, corrupt};
 use crate::define::{Kernel, kernel};
-use crate::tensors::{collect, filled, tabulate};
+use crate::tensors::{collect, tabulate};
 
 /// Decodes to `uint16` if `wide`, or else to `uint8`.
 pub fn decode(file: &[u8], channels: Option<usize>, wide: bool) -> Result<Tensor> {
@@ -21,12 +21,14 @@ pub fn decode(file: &[u8], channels: Option<usize>, wide: bool) -> Result<Tensor
     // An added alpha channel is as opaque as the file's own depth can say.
     let opaque = ((1_u32 << info.bit_depth as u8) - 1) as u16;
     check_size(&shape)?;
-    let mut stored = filled(0, reader.output_buffer_size().unwrap_or(usize::MAX))?;
-    reader.next_frame(&mut stored).map_err(|error| corrupt("PNG", error))?;
+    let stored_len = reader.output_buffer_size().unwrap_or(usize::MAX);
+    let mut stored = Tensor::zeros(DType::U8, &[stored_len])?;
+    let stored = stored.bytes_mut()?;
+    reader.next_frame(stored).map_err(|error| corrupt("PNG", error))?;
 
     let deep = depth == BitDepth::Sixteen;
     if !deep && !wide && color.samples() == shape[2] {
-        return Tensor::from_slice(&shape, &stored);
+        return Tensor::from_slice(&shape, stored);
     }
     let mut image = Tensor::zeros(DType::U16, &shape)?;
     let pixels = stored.chunks_exact(color.samples() * (1 + usize::from(deep)));

@@ -1,12 +1,11 @@
 //! A ragged tensor, padded or cut to a rectangle.
 
-use tenon_abi::{Infer, Node, Result, Shape, Tensor, bail, ensure};
+use tenon_abi::{Context, Infer, Node, Result, Shape, Tensor, bail, ensure};
 
-use super::splits_of_ids;
 use crate::define::{Kernel, Ops, kernel};
 use crate::moves::{self, Mover};
+use crate::partition::{longest, splits_of_ids};
 use crate::shapes::{ANY, held_in, set_rows};
-use crate::sparse::longest;
 use crate::tensors::{dims, integers, size, splits_within};
 
 pub fn define(ops: &mut Ops) {
@@ -51,7 +50,12 @@ fn shape(op: &mut Infer) -> Result<()> {
 }
 
 /// Each level's splits, outermost first.
-fn levels(kinds: &[Partition], tensors: &[Tensor], values: usize) -> Result<Vec<Vec<usize>>> {
+fn levels(
+    context: &dyn Context,
+    kinds: &[Partition],
+    tensors: &[Tensor],
+    values: usize,
+) -> Result<Vec<Vec<usize>>> {
     let len_of = |i: usize| match kinds.get(i) {
         Some(Partition::Splits) => tensors[i].len().saturating_sub(1),
         Some(_) => usize::MAX - 1,
@@ -65,9 +69,11 @@ fn levels(kinds: &[Partition], tensors: &[Tensor], values: usize) -> Result<Vec<
                 row_count = size(integers(tensor)?[0], "the first dimension's size")?;
                 continue;
             }
-            Partition::RowIds => {
-                dims::<1>(tensor, "row ids").and(splits_of_ids(&integers(tensor)?, row_count))?
-            }
+            Partition::RowIds => dims::<1>(tensor, "row ids").and(splits_of_ids(
+                context,
+                &integers(tensor)?,
+                row_count,
+            ))?,
             Partition::Splits => splits_within(tensor, len_of(i + 1))?,
         };
         row_count = splits[splits.len() - 1];
@@ -86,7 +92,8 @@ fn prepare(node: &Node) -> Result<Kernel> {
     kernel(move |call| {
         let [wanted, values, default] = call.take_inputs()?;
         ensure!(values.rank() > 0, "values cannot be a scalar");
-        let levels = levels(&kinds, call.take_rest(), values.shape()[0])?;
+        let partitions = call.take_rest();
+        let levels = levels(&**call, &kinds, partitions, values.shape()[0])?;
         let (inner, width) = (&values.shape()[1..], moves::row_len(&values));
         let mut shape: Shape =
             [levels[0].len() - 1].into_iter().chain(levels.iter().map(|l| longest(l))).collect();
@@ -105,10 +112,12 @@ fn prepare(node: &Node) -> Result<Kernel> {
             }
             ensure!(shape.ends_with(inner), "shape is {given:?}, but each value is {inner:?}");
         }
-        let mut dense = moves::repeated(&padding(&default, inner)?, &shape)?;
-        if dense.is_empty() {
-            return Ok(vec![dense]);
+        let fits = *tenon_geometry::broadcast(default.shape(), inner)? == *inner;
+        ensure!(fits, "default_value is {:?}, but each value is {inner:?}", default.shape());
+        if shape.contains(&0) {
+            return Ok(vec![call.zeros(values.dtype(), &shape)?]);
         }
+        let mut dense = moves::repeated(&**call, &padding(&**call, &default, inner)?, &shape)?;
         // The rows that are kept at each level, and their places in the output.
         let mut kept: Vec<(usize, usize)> =
             (0..shape[0].min(levels[0].len() - 1)).map(|i| (i, i)).collect();
@@ -132,13 +141,12 @@ fn prepare(node: &Node) -> Result<Kernel> {
 }
 
 /// The default, broadcast to the shape of one value.
-fn padding(default: &Tensor, inner: &[usize]) -> Result<Tensor> {
-    let fits = *tenon_geometry::broadcast(default.shape(), inner)? == *inner;
-    ensure!(fits, "default_value is {:?}, but each value is {inner:?}", default.shape());
+fn padding(context: &dyn Context, default: &Tensor, inner: &[usize]) -> Result<Tensor> {
     if default.len() == 1 {
         return Ok(default.clone());
     }
-    let sources =
-        (0..inner.iter().product()).map(|index| moves::broadcast_index(index, inner, default));
-    moves::gather(&default.view(0, &[default.len()])?, &sources.collect::<Vec<_>>())
+    let len = inner.iter().product();
+    let mut sources = context.vec_for(len)?;
+    sources.extend((0..len).map(|index| moves::broadcast_index(index, inner, default)));
+    moves::gather(&default.view(0, &[default.len()])?, &sources)
 }

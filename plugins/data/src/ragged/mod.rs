@@ -4,12 +4,12 @@ mod dense;
 mod range;
 mod select;
 
-use tenon_abi::{Call, DType, Result, Tensor, ensure};
+use tenon_abi::{Call, Context, DType, Result, Tensor, ensure};
 
 use crate::define::{Ops, kernel};
+use crate::partition::positions_in_rows;
 use crate::shapes::{ANY, set_sparse};
-use crate::sparse::positions_in_rows;
-use crate::tensors::{filled, index, index_vector, room_for, splits};
+use crate::tensors::{index_vector, splits};
 
 pub fn define(ops: &mut Ops) {
     dense::define(ops);
@@ -58,33 +58,22 @@ impl Ragged {
 }
 
 /// The splits of a dense shape: one level for each dimension but the first.
-fn uniform_levels(shape: &[usize]) -> Result<Vec<Vec<usize>>> {
+fn uniform_levels(context: &dyn Context, shape: &[usize]) -> Result<Vec<Vec<usize>>> {
     let level = |axis| {
         let rows: usize = shape[..axis].iter().product();
-        let mut splits = room_for(rows + 1)?;
+        let mut splits = context.vec_for(rows + 1)?;
         splits.extend((0..=rows).map(|row| row * shape[axis]));
         Ok(splits)
     };
     (1..shape.len()).map(level).collect()
 }
 
-/// The splits of `rows` rows, given each value's row.
-pub fn splits_of_ids(ids: &[i64], rows: usize) -> Result<Vec<usize>> {
-    ensure!(ids.is_sorted(), "the values' rows must ascend");
-    let mut splits = filled(0, rows.saturating_add(1))?;
-    for &id in ids {
-        splits[index(id, rows, "a vector of row ids")? + 1] += 1;
-    }
-    (1..splits.len()).for_each(|row| splits[row] += splits[row - 1]);
-    Ok(splits)
-}
-
 fn to_sparse(call: &mut Call) -> Result<Vec<Tensor>> {
     let Ragged { mut levels, values } = Ragged::new(call.take_rest())?;
     let ragged_rank = levels.len();
-    levels.extend(uniform_levels(values.shape())?);
+    levels.extend(uniform_levels(&**call, values.shape())?);
     let (indices, mut shape) =
-        positions_in_rows(&levels.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+        positions_in_rows(&**call, &levels.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
     // Uniform dimensions keep their sizes even if there are no values.
     let uniform = shape.as_mut_slice::<i64>()?.iter_mut().skip(ragged_rank).zip(values.shape());
     uniform.skip(1).for_each(|(dim, &size)| *dim = size as i64);

@@ -1,6 +1,6 @@
 //! One arithmetic sequence a row.
 
-use tenon_abi::{DType, Node, Result, Tensor, bf16, ensure};
+use tenon_abi::{Context, DType, Node, Result, Tensor, bf16, ensure};
 
 use crate::define::{Kernel, Ops, kernel};
 use crate::numeric::{Number, with_type};
@@ -48,11 +48,16 @@ fn prepare(node: &Node) -> Result<Kernel> {
         let count = shapes.iter().find_map(|shape| shape.first().copied()).unwrap_or(1);
         let fit = shapes.iter().all(|shape| shape.is_empty() || *shape == [count]);
         ensure!(fit, "starts, limits and deltas must be scalars or equally long, not {shapes:?}");
-        with_type!(inputs[0].dtype(), [i32, i64, bf16, f32, f64], T => ranges::<T>(&inputs, count, splits_type))
+        with_type!(inputs[0].dtype(), [i32, i64, bf16, f32, f64], T => ranges::<T>(&**call, &inputs, count, splits_type))
     })
 }
 
-fn ranges<T: Steps>(inputs: &[Tensor; 3], count: usize, splits_type: DType) -> Result<Vec<Tensor>> {
+fn ranges<T: Steps>(
+    context: &dyn Context,
+    inputs: &[Tensor; 3],
+    count: usize,
+    splits_type: DType,
+) -> Result<Vec<Tensor>> {
     let slices = [inputs[0].as_slice::<T>()?, inputs[1].as_slice()?, inputs[2].as_slice()?];
     let arguments = |row: usize| slices.map(|slice| slice[row.min(slice.len() - 1)]);
     let mut splits = vec![0_usize];
@@ -62,7 +67,7 @@ fn ranges<T: Steps>(inputs: &[Tensor; 3], count: usize, splits_type: DType) -> R
         splits.push(splits[row].saturating_add(start.steps(limit, delta)));
     }
     let (row_splits, mut values) =
-        (index_vector(splits_type, &splits)?, Tensor::zeros(T::DTYPE, &[splits[count]])?);
+        (index_vector(splits_type, &splits)?, context.allocate(T::DTYPE, &[splits[count]])?);
     let elements = values.as_mut_slice::<T>()?;
     for (row, range) in rows(&splits).enumerate() {
         let [mut next, _, delta] = arguments(row);

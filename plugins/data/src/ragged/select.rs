@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use tenon_abi::{DType, Infer, Node, Object, Result, Tensor, ensure};
+use tenon_abi::{Context, DType, Infer, Node, Object, Result, Tensor, ensure};
 
 use super::{Ragged, uniform_levels};
 use crate::define::{Kernel, Ops, kernel};
 use crate::moves::{self, Mover};
 use crate::shapes::{ANY, set_rows, vectors};
-use crate::tensors::{collect, index, integers, room_for, rows};
+use crate::tensors::{collect, index, integers, rows};
 
 pub fn define(ops: &mut Ops) {
     ops.pure(
@@ -45,13 +45,17 @@ fn splits_and_values(op: &mut Infer) -> Result<()> {
 }
 
 /// Runs of rows, each of its own tensor, one after another. The tensors are as deep as `like`.
-fn concatenate(like: &Ragged, mut runs: Vec<(&Ragged, Range<usize>)>) -> Result<Ragged> {
+fn concatenate(
+    context: &dyn Context,
+    like: &Ragged,
+    mut runs: Vec<(&Ragged, Range<usize>)>,
+) -> Result<Ragged> {
     let total = |runs: &[(_, Range<usize>)]| {
         runs.iter().fold(0, |sum: usize, run| sum.saturating_add(run.1.len()))
     };
     let mut levels = Vec::new();
     for depth in 0..like.levels.len() {
-        let mut splits = room_for(total(&runs).saturating_add(1))?;
+        let mut splits = context.vec_for(total(&runs).saturating_add(1))?;
         splits.push(0);
         for (ragged, run) in &mut runs {
             let own = &ragged.levels[depth][run.start..=run.end];
@@ -61,7 +65,7 @@ fn concatenate(like: &Ragged, mut runs: Vec<(&Ragged, Range<usize>)>) -> Result<
         levels.push(splits);
     }
     let mut values =
-        Tensor::zeros(like.values.dtype(), &moves::shape_of_rows(&like.values, total(&runs)))?;
+        context.allocate(like.values.dtype(), &moves::shape_of_rows(&like.values, total(&runs)))?;
     let (width, mut done) = (moves::row_len(&values), 0);
     for runs in runs.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
         let mut mover = Mover::new(&runs[0].0.values, &mut values)?;
@@ -89,9 +93,9 @@ fn gather(node: &Node) -> Result<Kernel> {
         let runs = chosen
             .iter()
             .map(|&row| index(row, params.rows(), "indices").map(|row| (&params, row..row + 1)));
-        let mut gathered = concatenate(&params, runs.collect::<Result<_>>()?)?;
+        let mut gathered = concatenate(&**call, &params, runs.collect::<Result<_>>()?)?;
         let dropped = usize::from(indices.rank() == 0);
-        gathered.levels.splice(..dropped, uniform_levels(indices.shape())?);
+        gathered.levels.splice(..dropped, uniform_levels(&**call, indices.shape())?);
         gathered.into_outputs(splits_type)
     })
 }
@@ -100,12 +104,16 @@ fn to_variant(node: &Node) -> Result<Kernel> {
     let batched: bool = node.attr("batched_input")?;
     kernel(move |call| {
         let whole = Ragged::new(call.take_rest())?;
+        let dtype = whole.values.dtype();
+        ensure!(dtype.is_plain() || dtype == DType::STRING, "a ragged variant cannot hold {dtype}");
         if !batched {
             return Ok(vec![Tensor::scalar(Object::new(whole))]);
         }
-        let mut parts = room_for(whole.rows())?;
+        // Rows that hold nothing may be vastly many, and each is boxed.
+        call.vec_for::<[u8; 2 * size_of::<Ragged>()]>(whole.rows())?;
+        let mut parts = Vec::with_capacity(whole.rows());
         for row in 0..whole.rows() {
-            let mut part = concatenate(&whole, vec![(&whole, row..row + 1)])?;
+            let mut part = concatenate(&**call, &whole, vec![(&whole, row..row + 1)])?;
             if part.levels.is_empty() {
                 ensure!(
                     part.values.rank() > 1,
@@ -152,11 +160,13 @@ fn from_variant(node: &Node) -> Result<Kernel> {
             );
         }
         let mut whole =
-            concatenate(like, parts.iter().map(|part| (*part, 0..part.rows())).collect())?;
+            concatenate(&**call, like, parts.iter().map(|part| (*part, 0..part.rows())).collect())?;
         if encoded.rank() > 0 {
             let mut splits = vec![0];
             parts.iter().for_each(|part| splits.push(splits[splits.len() - 1] + part.rows()));
-            whole.levels.splice(..0, uniform_levels(encoded.shape())?.into_iter().chain([splits]));
+            whole
+                .levels
+                .splice(..0, uniform_levels(&**call, encoded.shape())?.into_iter().chain([splits]));
         }
         whole.into_outputs(splits_type)
     })

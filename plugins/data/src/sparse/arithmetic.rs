@@ -1,15 +1,13 @@
 //! Sums and products with sparse tensors.
 
-use std::cmp::Ordering;
-
-use tenon_abi::{Call, Infer, Node, Result, Shape, Tensor, ensure};
+use tenon_abi::{Call, Infer, Node, Result, Shape, Tensor, ensure, status};
 
 use super::layout::same_rank;
 use super::{Sparse, strides};
 use crate::define::{Kernel, Ops, kernel};
 use crate::numeric::{Number, with_number_type, with_real_type};
-use crate::shapes::{ANY, dim, held_in, unknown};
-use crate::tensors::{dims, index, integers};
+use crate::shapes::{ANY, dim, held_in};
+use crate::tensors::{dims, index};
 
 pub fn define(ops: &mut Ops) {
     ops.pure(
@@ -19,14 +17,8 @@ pub fn define(ops: &mut Ops) {
         |_| kernel(add_to_dense),
     );
     ops.pure(
-        "SparseReduceSum(input_indices: int64, input_values: T, input_shape: int64, \
-         reduction_axes: int32) -> (output: T) [keep_dims: bool = false; T: numbertype]",
-        unknown,
-        reduce_sum,
-    );
-    ops.pure(
-        "SparseDenseCwiseAdd|SparseDenseCwiseMul(sp_indices: int64, sp_values: T, sp_shape: int64, \
-         dense: T) -> (output: T) [T: numbertype]",
+        "SparseDenseCwiseAdd|SparseDenseCwiseMul|SparseDenseCwiseDiv(sp_indices: int64, \
+         sp_values: T, sp_shape: int64, dense: T) -> (output: T) [T: numbertype]",
         |op| op.same_shape_as(1),
         combine_with_dense,
     );
@@ -37,6 +29,17 @@ pub fn define(ops: &mut Ops) {
         same_rank,
         |_| kernel(add),
     );
+    for (name, types) in [("Maximum", "realnumbertype"), ("Minimum", "numbertype")] {
+        ops.pure(
+            &format!(
+                "SparseSparse{name}(a_indices: int64, a_values: T, a_shape: int64, \
+                 b_indices: int64, b_values: T, b_shape: int64) \
+                 -> (output_indices: int64, output_values: T) [T: {types}]"
+            ),
+            |op| op.set_shape(0, [ANY, dim(op, 0, 1)]).and(op.set_shape(1, [ANY])),
+            extremes,
+        );
+    }
     ops.pure(
         "SparseTensorDenseMatMul(a_indices: Tindices, a_values: T, a_shape: int64, b: T) \
          -> (product: T) [T: type; Tindices: {int32, int64} = int64; adjoint_a: bool = false; \
@@ -69,7 +72,7 @@ fn add_to_dense(call: &mut Call) -> Result<Vec<Tensor>> {
 }
 
 /// Strides that read a tensor of `shape` as if it were broadcast to `rank` dimensions.
-fn broadcast_strides(shape: &[usize], rank: usize) -> Result<Vec<usize>> {
+pub fn broadcast_strides(shape: &[usize], rank: usize) -> Result<Vec<usize>> {
     let own = strides(shape)?
         .into_iter()
         .zip(shape)
@@ -77,27 +80,8 @@ fn broadcast_strides(shape: &[usize], rank: usize) -> Result<Vec<usize>> {
     Ok(std::iter::repeat_n(0, rank - shape.len()).chain(own).collect())
 }
 
-fn reduce_sum(node: &Node) -> Result<Kernel> {
-    let keep_dims: bool = node.attr("keep_dims")?;
-    kernel(move |call| {
-        let [indices, values, shape, axes] = call.take_inputs()?;
-        let sparse = Sparse::new(&indices, &values, &shape)?;
-        let (mut kept, mut reduced) = (sparse.shape.clone(), vec![false; sparse.rank()]);
-        ensure!(axes.rank() <= 1, "reduction_axes cannot have the shape {:?}", axes.shape());
-        for &axis in integers(&axes)?.iter() {
-            let axis = tenon_geometry::axis(axis, sparse.rank())?;
-            (kept[axis], reduced[axis]) = (1, true);
-        }
-        let dims = kept.iter().zip(reduced).filter(|(_, reduced)| keep_dims || !reduced);
-        let mut sums =
-            Tensor::zeros(values.dtype(), &dims.map(|(&dim, _)| dim).collect::<Shape>())?;
-        scatter_add(&mut sums, &sparse.offsets(&broadcast_strides(&kept, kept.len())?)?, &values)?;
-        Ok(vec![sums])
-    })
-}
-
 fn combine_with_dense(node: &Node) -> Result<Kernel> {
-    let multiply = node.op().ends_with("Mul");
+    let (multiply, divide) = (node.op().ends_with("Mul"), node.op().ends_with("Div"));
     kernel(move |call| {
         let [indices, mut values, shape, dense] = call.take_inputs()?;
         let sparse = Sparse::new(&indices, &values, &shape)?;
@@ -108,7 +92,11 @@ fn combine_with_dense(node: &Node) -> Result<Kernel> {
         with_number_type!(values.dtype(), T => {
             let dense = dense.as_slice::<T>()?;
             for (x, at) in values.as_mut_slice::<T>()?.iter_mut().zip(offsets) {
-                *x = if multiply { x.times(dense[at]) } else { x.plus(dense[at]) };
+                *x = match dense[at] {
+                    y if multiply => x.times(y),
+                    y if divide => x.over(y).ok_or_else(|| status!(InvalidArgument, "cannot divide {x} by {y}"))?,
+                    y => x.plus(y),
+                };
             }
         });
         Ok(vec![values])
@@ -116,47 +104,55 @@ fn combine_with_dense(node: &Node) -> Result<Kernel> {
 }
 
 fn add(call: &mut Call) -> Result<Vec<Tensor>> {
-    let [a_indices, a_values, shape, b_indices, b_values, b_shape, threshold] =
-        call.take_inputs()?;
-    let (a, b) = (
-        Sparse::new(&a_indices, &a_values, &shape)?,
-        Sparse::new(&b_indices, &b_values, &b_shape)?,
-    );
-    ensure!(a.shape == b.shape, "cannot add {:?} and {:?}", a.shape, b.shape);
+    let (inputs, [threshold]) = (call.take_inputs()?, call.take_inputs()?);
     dims::<0>(&threshold, "thresh")?;
     let threshold = with_real_type!(threshold.dtype(), T => threshold.item::<T>()?.to_f64());
-    let mut indices = Vec::new();
-    let values = with_number_type!(a_values.dtype(), T => {
-        Tensor::vector(&merge::<T>((&a, a_values.as_slice()?), (&b, b_values.as_slice()?), threshold, &mut indices))
-    });
-    Ok(vec![Tensor::from_slice(&[values.len(), a.rank()], &indices)?, values, shape])
+    let [indices, values] = with_number_type!(inputs[1].dtype(), T => merge::<T>(&inputs, &|a, b| match (a, b) {
+        (Some(a), Some(b)) => Some(a.plus(b)).filter(|sum| threshold <= sum.magnitude()),
+        _ => a.or(b),
+    }))?;
+    Ok(vec![indices, values, inputs[2].clone()])
 }
 
-/// Merges two ordered tensors. Sums below the threshold are dropped.
+fn extremes(node: &Node) -> Result<Kernel> {
+    let is_max = node.op().ends_with("Maximum");
+    kernel(move |call| {
+        let inputs: [Tensor; 6] = call.take_inputs()?;
+        for first in [0, 3] {
+            Sparse::without_values(&inputs[first], &inputs[first + 2])?.check_bounds()?;
+        }
+        let merged = with_real_type!(inputs[1].dtype(), T => merge::<T>(&inputs, &|a, b| {
+            let (a, b) = (a.unwrap_or_default(), b.unwrap_or_default());
+            Some(if if is_max { a < b } else { b < a } { b } else { a })
+        }))?;
+        Ok(merged.into())
+    })
+}
+
+/// The indices and values at every place where either of two ordered tensors has an entry, but
+/// for those that `combine` drops.
 fn merge<T: Number>(
-    a: (&Sparse, &[T]),
-    b: (&Sparse, &[T]),
-    threshold: f64,
-    indices: &mut Vec<i64>,
-) -> Vec<T> {
-    let (mut i, mut j, mut values) = (0, 0, Vec::new());
-    loop {
-        let order = match (i < a.1.len(), j < b.1.len()) {
-            (true, true) => a.0.at(i).cmp(b.0.at(j)),
-            (false, false) => return values,
+    [a_indices, a_values, a_shape, b_indices, b_values, b_shape]: &[Tensor; 6],
+    combine: &dyn Fn(Option<T>, Option<T>) -> Option<T>,
+) -> Result<[Tensor; 2]> {
+    let a = Sparse::new(a_indices, a_values, a_shape)?;
+    let b = Sparse::new(b_indices, b_values, b_shape)?;
+    ensure!(a.shape == b.shape, "the shapes {:?} and {:?} differ", a.shape, b.shape);
+    let (a_values, b_values) = (a_values.as_slice::<T>()?, b_values.as_slice::<T>()?);
+    let (mut i, mut j, mut indices, mut values) = (0, 0, Vec::new(), Vec::new());
+    while i < a.len || j < b.len {
+        let order = match (i < a.len, j < b.len) {
+            (true, true) => a.at(i).cmp(b.at(j)),
             (a_is_left, b_is_left) => b_is_left.cmp(&a_is_left),
         };
-        let (entry, value) = match order {
-            Ordering::Less => (a.0.at(i), a.1[i]),
-            Ordering::Equal => (a.0.at(i), a.1[i].plus(b.1[j])),
-            Ordering::Greater => (b.0.at(j), b.1[j]),
-        };
-        if order.is_ne() || threshold <= value.magnitude() {
-            indices.extend_from_slice(entry);
+        let (in_a, in_b) = (order.is_le(), order.is_ge());
+        if let Some(value) = combine(in_a.then(|| a_values[i]), in_b.then(|| b_values[j])) {
+            indices.extend_from_slice(if in_a { a.at(i) } else { b.at(j) });
             values.push(value);
         }
-        (i, j) = (i + usize::from(order.is_le()), j + usize::from(order.is_ge()));
+        (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
     }
+    Ok([Tensor::from_slice(&[values.len(), a.rank()], &indices)?, Tensor::vector(&values)])
 }
 
 fn adjoints(node: &Node) -> Result<[usize; 2]> {
@@ -181,22 +177,40 @@ fn matmul(node: &Node) -> Result<Kernel> {
             a.shape
         );
         let rows = a.shape[flip_a];
-        let mut product = Tensor::zeros(b.dtype(), &[rows, columns])?;
+        let mut product = call.zeros(b.dtype(), &[rows, columns])?;
         with_number_type!(b.dtype(), T => {
             let (b, sums, adjoint) = (b.as_slice::<T>()?, product.as_mut_slice::<T>()?, flip_b == 1);
             let flipped = (0..if adjoint { b.len() } else { 0 }).map(|i| b[i % columns * inner + i / columns].conjugate());
             let flipped: Vec<T> = flipped.collect();
             let b = if adjoint { &flipped } else { b };
-            for (entry, &x) in a.entries().zip(values.as_slice::<T>()?) {
-                let (row, k) = (index(entry[flip_a], rows, "a_indices")?, index(entry[1 - flip_a], inner, "a_indices")?);
-                let x = if flip_a == 1 { x.conjugate() } else { x };
-                add_multiple(&mut sums[row * columns..][..columns], x, &b[k * columns..]);
+            let (mut values, mut terms) = (values.as_slice::<T>()?.iter(), Vec::new());
+            for run in a.flat.as_chunks::<2>().0.chunk_by(|x, y| x[flip_a] == y[flip_a]) {
+                terms.clear();
+                for (entry, &x) in run.iter().zip(&mut values) {
+                    let start = index(entry[1 - flip_a], inner, "a_indices")? * columns;
+                    terms.push((if flip_a == 1 { x.conjugate() } else { x }, start));
+                }
+                let row = index(run[0][flip_a], rows, "a_indices")?;
+                add_rows(&mut sums[row * columns..][..columns], &terms, b);
             }
         });
         Ok(vec![product])
     })
 }
 
-fn add_multiple<T: Number>(sums: &mut [T], factor: T, row: &[T]) {
-    sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = sum.plus(factor.times(x)));
+/// Adds rows of `b`, each given as a factor and a start. A strip of the sums stays in registers.
+fn add_rows<T: Number>(sums: &mut [T], terms: &[(T, usize)], b: &[T]) {
+    const STRIP: usize = 16;
+    let (strips, rest) = sums.as_chunks_mut::<STRIP>();
+    for (strip, column) in strips.iter_mut().zip((0..).step_by(STRIP)) {
+        let mut totals = *strip;
+        for &(factor, start) in terms {
+            let row = &b[start + column..][..STRIP];
+            (0..STRIP).for_each(|at| totals[at] = totals[at].plus(factor.times(row[at])));
+        }
+        *strip = totals;
+    }
+    for (sum, column) in rest.iter_mut().zip(strips.len() * STRIP..) {
+        *sum = terms.iter().fold(*sum, |sum, &(x, start)| sum.plus(x.times(b[start + column])));
+    }
 }

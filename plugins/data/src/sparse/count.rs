@@ -1,14 +1,15 @@
 //! Counts of each value, row by row.
 
-use tenon_abi::{DimOp, Result, Tensor, ensure};
+use tenon_abi::{Context, DimOp, Result, Tensor, ensure};
 
 use super::Sparse;
 use super::arithmetic::scatter_add;
 use crate::define::{Ops, kernel};
 use crate::moves;
 use crate::numeric::{Number, with_type};
+use crate::partition::ids_of_splits;
 use crate::shapes::{ANY, dim, held_size};
-use crate::tensors::{count, integers, rows, size, splits};
+use crate::tensors::{count, integers, size, splits};
 
 pub fn define(ops: &mut Ops) {
     const ATTRS: &str =
@@ -34,7 +35,7 @@ pub fn define(ops: &mut Ops) {
                 let mut strides = vec![0; sparse.rank()];
                 strides[0] = usize::from(sparse.rank() > 1);
                 let shape = [&sparse.shape[..strides[0]], &[bins]].concat();
-                tally(&shape, &sparse.offsets(&strides)?, &values, &weights, binary)
+                tally(&**call, &shape, &sparse.offsets(&strides)?, &values, &weights, binary)
             })
         },
     );
@@ -49,10 +50,8 @@ pub fn define(ops: &mut Ops) {
             kernel(move |call| {
                 let [row_splits, values, bins, weights] = call.take_inputs()?;
                 let splits = splits(&row_splits, values.len())?;
-                let ids =
-                    rows(&splits).enumerate().flat_map(|(row, range)| range.map(move |_| row));
                 let shape = [splits.len() - 1, count(&bins, "size")?];
-                tally(&shape, &ids.collect::<Vec<_>>(), &values, &weights, binary)
+                tally(&**call, &shape, &ids_of_splits(&splits), &values, &weights, binary)
             })
         },
     );
@@ -60,6 +59,7 @@ pub fn define(ops: &mut Ops) {
 
 /// Values past the last bin are not counted. With no weights, each counts 1.
 fn tally(
+    context: &dyn Context,
     shape: &[usize],
     rows: &[usize],
     values: &Tensor,
@@ -68,7 +68,7 @@ fn tally(
 ) -> Result<Vec<Tensor>> {
     let alike = weights.is_empty() || weights.shape() == values.shape();
     ensure!(alike, "weights is {:?}, but values is {:?}", weights.shape(), values.shape());
-    let (mut counts, bins) = (Tensor::zeros(weights.dtype(), shape)?, shape[shape.len() - 1]);
+    let (mut counts, bins) = (context.zeros(weights.dtype(), shape)?, shape[shape.len() - 1]);
     let (mut counted, mut offsets) = (Vec::new(), Vec::new());
     for (entry, (&value, row)) in integers(values)?.iter().zip(rows).enumerate() {
         let bin = size(value, "a value to count")?;

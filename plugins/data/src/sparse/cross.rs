@@ -1,10 +1,10 @@
 //! Feature crosses: for each example, every way to take one value from each column.
 
-use tenon_abi::{Bytes, Call, DType, Element, Node, Result, Tensor, bail, ensure, status};
+use tenon_abi::{Bytes, Call, Context, DType, Element, Node, Result, Tensor, bail, ensure, status};
 
-use super::{Sparse, positions_in_rows};
+use super::Sparse;
 use crate::define::{Kernel, Ops, kernel};
-use crate::ragged::splits_of_ids;
+use crate::partition::{positions_in_rows, splits_of_ids};
 use crate::shapes::{sparse_matrix, vectors};
 use crate::tensors::{collect, count, dims, filled, index_vector, scalar, splits, vector};
 use crate::text::hash::{concatenate, fingerprint, keyed};
@@ -68,25 +68,32 @@ struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn dense(values: &'a Tensor) -> Result<Self> {
+    fn dense(context: &dyn Context, values: &'a Tensor) -> Result<Self> {
         let [rows, width] = dims(values, "a dense input")?;
-        let mut splits = filled(0, rows + 1)?;
+        let mut splits = filled(context, 0, rows + 1)?;
         splits.iter_mut().enumerate().for_each(|(row, split)| *split = row * width);
         Ok(Self { values, splits, is_dense: true })
     }
 
-    fn sparse(indices: &Tensor, values: &'a Tensor, shape: &Tensor) -> Result<Self> {
+    fn sparse(
+        context: &dyn Context,
+        indices: &Tensor,
+        values: &'a Tensor,
+        shape: &Tensor,
+    ) -> Result<Self> {
         let sparse = Sparse::new(indices, values, shape)?;
         ensure!(sparse.rank() == 2, "a sparse input must have rank 2, not be {:?}", sparse.shape);
         let ids: Vec<i64> = sparse.entries().map(|entry| entry[0]).collect();
-        Ok(Self { values, splits: splits_of_ids(&ids, sparse.shape[0])?, is_dense: false })
+        Ok(Self { values, splits: splits_of_ids(context, &ids, sparse.shape[0])?, is_dense: false })
     }
 
     /// `indices`, `values` and `shapes` of `count` sparse tensors, and then dense ones.
-    fn all(inputs: &'a [Tensor], count: usize) -> Result<Vec<Self>> {
+    fn all(context: &dyn Context, inputs: &'a [Tensor], count: usize) -> Result<Vec<Self>> {
         let sparse = (0..count)
-            .map(|i| Self::sparse(&inputs[i], &inputs[count + i], &inputs[2 * count + i]));
-        sparse.chain(inputs[3 * count..].iter().map(Self::dense)).collect()
+            .map(|i| Self::sparse(context, &inputs[i], &inputs[count + i], &inputs[2 * count + i]));
+        sparse
+            .chain(inputs[3 * count..].iter().map(|values| Self::dense(context, values)))
+            .collect()
     }
 
     fn hashes(
@@ -110,7 +117,11 @@ impl<'a> Column<'a> {
 type Crosses = (Tensor, Vec<usize>);
 
 /// `make` gets the position of one value in each column.
-fn cross<T: Element>(columns: &[Column], make: impl Fn(&[usize]) -> Result<T>) -> Result<Crosses> {
+fn cross<T: Element>(
+    context: &dyn Context,
+    columns: &[Column],
+    make: impl Fn(&[usize]) -> Result<T>,
+) -> Result<Crosses> {
     let batch = columns.first().map_or(0, |column| column.splits.len() - 1);
     let alike = columns.iter().all(|column| column.splits.len() == batch + 1);
     ensure!(alike, "the inputs must all have the first one's batch size, {batch}");
@@ -119,7 +130,7 @@ fn cross<T: Element>(columns: &[Column], make: impl Fn(&[usize]) -> Result<T>) -
         let lens = columns.iter().map(|column| column.splits[row + 1] - column.splits[row]);
         ends.push(ends[row].saturating_add(lens.fold(1, usize::saturating_mul)));
     }
-    let mut values = Tensor::zeros(T::DTYPE, &[ends[batch]])?;
+    let mut values = context.allocate(T::DTYPE, &[ends[batch]])?;
     let (crosses, mut picks) = (values.as_mut_slice::<T>()?, Vec::new());
     for row in 0..batch {
         picks.clear();
@@ -138,43 +149,47 @@ fn cross<T: Element>(columns: &[Column], make: impl Fn(&[usize]) -> Result<T>) -
     Ok((values, ends))
 }
 
-fn cross_texts(columns: &[Column], separator: &[u8]) -> Result<Crosses> {
+fn cross_texts(context: &dyn Context, columns: &[Column], separator: &[u8]) -> Result<Crosses> {
     let texts = columns.iter().map(Column::texts).collect::<Result<Vec<_>>>()?;
     let texts = texts.iter().map(Tensor::as_slice::<Bytes>).collect::<Result<Vec<_>>>()?;
-    cross(columns, |picks| {
-        joined(picks.iter().zip(&texts).map(|(&pick, texts)| &*texts[pick]), separator)
+    cross(context, columns, |picks| {
+        joined(context, picks.iter().zip(&texts).map(|(&pick, texts)| &*texts[pick]), separator)
     })
 }
 
 /// Zero buckets is as many as an `int64` can count.
 fn cross_hashes(
+    context: &dyn Context,
     columns: &[Column],
     hashes: &[Vec<u64>],
     key: Option<u64>,
     buckets: usize,
 ) -> Result<Crosses> {
     let buckets = if buckets == 0 { i64::MAX as u64 } else { buckets as u64 };
-    cross(columns, |picks| {
+    cross(context, columns, |picks| {
         let picked = picks.iter().zip(hashes).map(|(&pick, hashes)| hashes[pick]);
         Ok((key.into_iter().chain(picked).reduce(concatenate).unwrap_or_default() % buckets) as i64)
     })
 }
 
 /// How `SparseCross` and `RaggedCross` combine values: by hashing, if their output is numbers.
-fn combiner(node: &Node, out_type: &str) -> Result<impl Fn(&[Column]) -> Result<Crosses> + use<>> {
+fn combiner(
+    node: &Node,
+    out_type: &str,
+) -> Result<impl Fn(&dyn Context, &[Column]) -> Result<Crosses> + use<>> {
     let hashed = node.attr::<DType>(out_type)? == DType::I64;
     let (key, buckets) = (node.attr::<i64>("hash_key")? as u64, node.attr("num_buckets")?);
-    Ok(move |columns: &[Column]| {
+    Ok(move |context: &dyn Context, columns: &[Column]| {
         if !hashed {
-            return cross_texts(columns, SEPARATOR);
+            return cross_texts(context, columns, SEPARATOR);
         }
         let hashes = columns.iter().map(|column| column.hashes(fingerprint, |x| x as u64));
-        cross_hashes(columns, &hashes.collect::<Result<Vec<_>>>()?, Some(key), buckets)
+        cross_hashes(context, columns, &hashes.collect::<Result<Vec<_>>>()?, Some(key), buckets)
     })
 }
 
-fn as_sparse((values, splits): Crosses) -> Result<Vec<Tensor>> {
-    let (indices, shape) = positions_in_rows(&[&splits])?;
+fn as_sparse(call: &Call, (values, splits): Crosses) -> Result<Vec<Tensor>> {
+    let (indices, shape) = positions_in_rows(&**call, &[&splits])?;
     Ok(vec![indices, values, shape])
 }
 
@@ -186,7 +201,10 @@ fn count_of(node: &Node, count: &str, types: &str) -> Result<usize> {
 
 fn sparse_cross(node: &Node) -> Result<Kernel> {
     let (sparse, combine) = (count_of(node, "N", "sparse_types")?, combiner(node, "out_type")?);
-    kernel(move |call| as_sparse(combine(&Column::all(call.take_rest(), sparse)?)?))
+    kernel(move |call| {
+        let columns = call.take_rest();
+        as_sparse(call, combine(&**call, &Column::all(&**call, columns, sparse)?)?)
+    })
 }
 
 /// The columns, and the `N` inputs after them.
@@ -196,14 +214,14 @@ fn columns_and<'a, const N: usize>(
 ) -> Result<(Vec<Column<'a>>, &'a [Tensor; N])> {
     let parts = call.take_rest().split_last_chunk();
     let (columns, rest) = parts.ok_or_else(|| status!(Internal, "the node has too few inputs"))?;
-    Ok((Column::all(columns, sparse)?, rest))
+    Ok((Column::all(&**call, columns, sparse)?, rest))
 }
 
 fn joined_cross(node: &Node) -> Result<Kernel> {
     let sparse = count_of(node, "N", "sparse_types")?;
     kernel(move |call| {
         let (columns, [separator]) = columns_and(call, sparse)?;
-        as_sparse(cross_texts(&columns, scalar::<Bytes>(separator, "sep")?)?)
+        as_sparse(call, cross_texts(&**call, &columns, scalar::<Bytes>(separator, "sep")?)?)
     })
 }
 
@@ -220,7 +238,10 @@ fn salted_cross(node: &Node) -> Result<Kernel> {
             })
         });
         let hashes = hashes.collect::<Result<Vec<_>>>()?;
-        as_sparse(cross_hashes(&columns, &hashes, None, count(buckets, "num_buckets")?)?)
+        as_sparse(
+            call,
+            cross_hashes(&**call, &columns, &hashes, None, count(buckets, "num_buckets")?)?,
+        )
     })
 }
 
@@ -239,7 +260,7 @@ fn ragged_cross(node: &Node) -> Result<Kernel> {
             let [len] = dims(values, "a ragged input's values")?;
             Ok(Column { values, splits: splits(row_splits, len)?, is_dense: false })
         });
-        let mut sparse_columns = Column::all(others, sparse)?;
+        let mut sparse_columns = Column::all(&**call, others, sparse)?;
         let (mut dense, mut sparse) =
             (sparse_columns.split_off(sparse).into_iter(), sparse_columns.into_iter());
         let mut columns = Vec::new();
@@ -255,7 +276,7 @@ fn ragged_cross(node: &Node) -> Result<Kernel> {
             };
             columns.push(column);
         }
-        let (values, splits) = combine(&columns)?;
+        let (values, splits) = combine(&**call, &columns)?;
         Ok(vec![values, index_vector(splits_type, &splits)?])
     })
 }

@@ -1,12 +1,12 @@
 //! Ops that move a sparse tensor's values and compute nothing from them.
 
-use tenon_abi::{Call, DType, Infer, Node, Result, Shape, Tensor, bail, ensure};
+use tenon_abi::{Call, Context, DType, Infer, Node, Result, Shape, Tensor, ensure};
 
-use super::{Sparse, shape_vector};
+use super::{Sparse, shape_vector, strides};
 use crate::define::{Kernel, Ops, kernel};
 use crate::moves::{self, Mover};
 use crate::shapes::{ANY, dim, held_in, set_sparse, vectors};
-use crate::tensors::{collect, count, dims, filled, index, index_vector, sizes, vector};
+use crate::tensors::{collect, count, dims, filled, index, index_vector, scalar, sizes, vector};
 
 pub fn define(ops: &mut Ops) {
     ops.pure(
@@ -39,6 +39,17 @@ pub fn define(ops: &mut Ops) {
          -> (output_indices: int64, output_values: T, output_shape: int64) [T: type]",
         same_rank,
         |_| kernel(slice),
+    );
+    ops.pure(
+        "SparseSplit(split_dim: int64, indices: int64, values: T, shape: int64) \
+         -> (output_indices: num_split * int64, output_values: num_split * T, \
+         output_shape: num_split * int64) [num_split: int >= 1; T: type]",
+        |op| {
+            let (parts, rank) = (op.outputs.len() / 3, dim(op, 1, 1));
+            (0..parts)
+                .try_for_each(|part| set_sparse(op, [0, 1, 2].map(|k| k * parts + part), rank))
+        },
+        split,
     );
     ops.pure(
         "SparseConcat(indices: N * int64, values: N * T, shapes: N * int64) \
@@ -85,20 +96,22 @@ fn to_dense(node: &Node) -> Result<Kernel> {
             "there are {len} indices for values of {given:?}"
         );
         dims::<0>(&default, "default_value")?;
-        let offsets = sparse.dense_offsets()?;
-        if let Some(entry) = offsets.windows(2).position(|pair| validate && pair[0] >= pair[1]) {
-            let index = sparse.at(entry + 1);
-            bail!(
-                InvalidArgument,
-                "the index {index:?} is repeated or out of order; use `tf.sparse.reorder`"
-            );
+        let mut dense = moves::repeated(&**call, &default, &sparse.shape)?;
+        let (mut mover, strides) = (Mover::new(&values, &mut dense)?, strides(&sparse.shape)?);
+        // In blocks, so that the offsets stay in the cache.
+        let (mut block, mut least) = ([0; 1024], 0);
+        for first in (0..len).step_by(block.len()) {
+            sparse.fill_offsets(first, &strides, &mut block)?;
+            for (entry, &offset) in (first..len).zip(&block) {
+                ensure!(
+                    !validate || offset >= least,
+                    "the index {:?} is repeated or out of order; use `tf.sparse.reorder`",
+                    sparse.at(entry)
+                );
+                least = offset + 1;
+                mover.copy(entry * given.len(), offset, 1);
+            }
         }
-        let mut dense = moves::repeated(&default, &sparse.shape)?;
-        let mut mover = Mover::new(&values, &mut dense)?;
-        offsets
-            .into_iter()
-            .enumerate()
-            .for_each(|(from, to)| mover.copy(from * given.len(), to, 1));
         Ok(vec![dense])
     })
 }
@@ -132,22 +145,22 @@ fn reshape(call: &mut Call) -> Result<Vec<Tensor>> {
 }
 
 /// The indices and values in row-major order.
-fn sorted(indices: Tensor, values: Tensor, shape: &Tensor) -> Result<Vec<Tensor>> {
+pub fn sorted(indices: Tensor, values: Tensor, shape: &Tensor) -> Result<[Tensor; 2]> {
     let sparse = Sparse::new(&indices, &values, shape)?;
     if sparse.entries().is_sorted() {
-        return Ok(vec![indices.clone(), values]);
+        return Ok([indices.clone(), values]);
     }
     let mut order: Vec<usize> = (0..sparse.len).collect();
     match sparse.dense_offsets() {
         Ok(offsets) => order.sort_by_key(|&entry| offsets[entry]),
         Err(_) => order.sort_by_key(|&entry| sparse.at(entry)),
     }
-    Ok(vec![moves::gather(&indices, &order)?, moves::gather(&values, &order)?])
+    Ok([moves::gather(&indices, &order)?, moves::gather(&values, &order)?])
 }
 
 fn reorder(call: &mut Call) -> Result<Vec<Tensor>> {
     let [indices, values, shape] = call.take_inputs()?;
-    sorted(indices, values, &shape)
+    sorted(indices, values, &shape).map(Vec::from)
 }
 
 fn slice(call: &mut Call) -> Result<Vec<Tensor>> {
@@ -155,6 +168,12 @@ fn slice(call: &mut Call) -> Result<Vec<Tensor>> {
     let sparse = Sparse::new(&indices, &values, &shape)?;
     let (start, size, rank) = (sizes(&start, "start")?, sizes(&size, "size")?, sparse.rank());
     ensure!(start.len() == rank && size.len() == rank, "start and size must have {rank} elements");
+    cut(&sparse, &values, &start, &size).map(Vec::from)
+}
+
+/// The indices, values and shape of the entries in a box.
+fn cut(sparse: &Sparse, values: &Tensor, start: &[usize], size: &[usize]) -> Result<[Tensor; 3]> {
+    let rank = sparse.rank();
     let inside = |&entry: &usize| {
         let mut axes = sparse.at(entry).iter().zip(start.iter().zip(size.iter()));
         axes.all(|(&at, (&start, &size))| (at as usize).wrapping_sub(start) < size)
@@ -165,7 +184,28 @@ fn slice(call: &mut Call) -> Result<Vec<Tensor>> {
     let shape: Shape =
         (0..rank).map(|i| size[i].min(sparse.shape[i].saturating_sub(start[i]))).collect();
     let indices = collect(&[kept.len(), rank], kept.iter().flat_map(shifted))?;
-    Ok(vec![indices, moves::gather(&values, &kept)?, shape_vector(&shape)?])
+    Ok([indices, moves::gather(values, &kept)?, shape_vector(&shape)?])
+}
+
+/// If the parts cannot be equal, the first are the longer.
+fn split(node: &Node) -> Result<Kernel> {
+    let parts: usize = node.attr("num_split")?;
+    kernel(move |call| {
+        let [axis, indices, values, shape] = call.take_inputs()?;
+        let sparse = Sparse::new(&indices, &values, &shape)?;
+        let axis = tenon_geometry::axis(*scalar(&axis, "split_dim")?, sparse.rank())?;
+        let len = sparse.shape[axis];
+        ensure!(parts <= len, "cannot split a dimension of {len} into {parts} parts");
+        let (mut start, mut size) = (vec![0; sparse.rank()], sparse.shape.clone());
+        let mut outputs: [Vec<Tensor>; 3] = Default::default();
+        for part in 0..parts {
+            size[axis] = len / parts + usize::from(part < len % parts);
+            let tensors = cut(&sparse, &values, &start, &size)?;
+            outputs.iter_mut().zip(tensors).for_each(|(all, one)| all.push(one));
+            start[axis] += size[axis];
+        }
+        Ok(outputs.concat())
+    })
 }
 
 fn concat(node: &Node) -> Result<Kernel> {
@@ -197,7 +237,8 @@ fn concat(node: &Node) -> Result<Kernel> {
         let values = moves::concatenate(dtype, &inputs[count..2 * count])?;
         let (indices, shape) =
             (Tensor::from_slice(&[values.len(), shape.len()], &flat)?, shape_vector(&shape)?);
-        Ok([sorted(indices, values, &shape)?, vec![shape]].concat())
+        let [indices, values] = sorted(indices, values, &shape)?;
+        Ok(vec![indices, values, shape])
     })
 }
 
@@ -205,7 +246,7 @@ fn fill_sparse_rows(call: &mut Call) -> Result<Vec<Tensor>> {
     let [indices, values, shape, default] = call.take_inputs()?;
     let sparse = Sparse::new(&indices, &values, &shape)?;
     ensure!(sparse.rank() > 0, "dense_shape cannot be empty");
-    fill_rows(&indices, &values, sparse.shape[0], &default)
+    fill_rows(&**call, &indices, &values, sparse.shape[0], &default)
 }
 
 fn fill_ragged_rows(call: &mut Call) -> Result<Vec<Tensor>> {
@@ -215,11 +256,12 @@ fn fill_ragged_rows(call: &mut Call) -> Result<Vec<Tensor>> {
     let row_count = count(&row_count, "nrows")?;
     // With no rows, TensorFlow gives the ids as a column.
     let rows = if row_count == 0 { rows.reshaped(&[len, 1])? } else { rows };
-    fill_rows(&rows, &values, row_count, &default)
+    fill_rows(&**call, &rows, &values, row_count, &default)
 }
 
 /// Groups the entries by their first coordinate, and gives each empty row one entry.
 fn fill_rows(
+    context: &dyn Context,
     indices: &Tensor,
     values: &Tensor,
     rows: usize,
@@ -227,19 +269,19 @@ fn fill_rows(
 ) -> Result<Vec<Tensor>> {
     dims::<0>(default, "default_value")?;
     let (flat, rank) = (indices.as_slice::<i64>()?, moves::row_len(indices));
-    let mut next = filled(0, rows)?;
+    let mut next = filled(context, 0, rows)?;
     for &row in flat.iter().step_by(rank) {
         next[index(row, rows, "the first column of indices")?] += 1;
     }
     let empty = collect(&[rows], next.iter().map(|&count| count == 0))?;
     let len = next.iter().map(|&count: &usize| count.max(1)).sum();
-    let mut new_indices = Tensor::zeros(DType::I64, &moves::shape_of_rows(indices, len))?;
+    let mut new_indices = context.zeros(DType::I64, &moves::shape_of_rows(indices, len))?;
     let (new_flat, mut start) = (new_indices.as_mut_slice::<i64>()?, 0);
     for (row, next) in next.iter_mut().enumerate() {
         new_flat[start * rank] = row as i64;
         start += std::mem::replace(next, start).max(1);
     }
-    let mut new_values = moves::repeated(default, &[len])?;
+    let mut new_values = moves::repeated(context, default, &[len])?;
     let (mut mover, mut places) =
         (Mover::new(values, &mut new_values)?, Vec::with_capacity(values.len()));
     for (from, entry) in flat.chunks_exact(rank).enumerate() {

@@ -4,19 +4,21 @@ mod arithmetic;
 mod count;
 mod cross;
 mod layout;
+mod reduce;
 mod segments;
 mod sparse_count;
 
-use tenon_abi::{DType, Result, Shape, Tensor, ensure};
+use tenon_abi::{DType, Result, Shape, Tensor, bail, ensure};
 
 use crate::define::Ops;
-use crate::tensors::{dims, index_vector, integers, rows, sizes};
+use crate::tensors::{dims, index_vector, integers, sizes};
 
 pub fn define(ops: &mut Ops) {
     arithmetic::define(ops);
     count::define(ops);
     cross::define(ops);
     layout::define(ops);
+    reduce::define(ops);
     segments::define(ops);
     sparse_count::define(ops);
 }
@@ -41,6 +43,7 @@ impl<'a> Sparse<'a> {
             rank == shape.len(),
             "indices of {rank} coordinates do not fit the shape {shape:?}"
         );
+        ensure!(rank > 0 || len <= 1, "a scalar cannot have {len} entries");
         Ok(Self { flat: integers(indices)?, len, shape })
     }
 
@@ -60,22 +63,53 @@ impl<'a> Sparse<'a> {
 
     /// Each value's place in a dense tensor with these strides. It must lie within the shape.
     fn offsets(&self, strides: &[usize]) -> Result<Vec<usize>> {
-        let (mut offsets, shape) = (Vec::with_capacity(self.len), &self.shape[..]);
-        for entry in self.entries() {
-            let (mut offset, mut inside) = (0_usize, true);
-            for ((&at, &dim), &stride) in entry.iter().zip(shape).zip(strides) {
-                inside &= (at as usize) < dim;
-                offset = offset.wrapping_add((at as usize).wrapping_mul(stride));
-            }
-            ensure!(inside, "the index {entry:?} is out of bounds for the shape {shape:?}");
-            offsets.push(offset);
+        let mut offsets = vec![0; self.len];
+        self.fill_offsets(0, strides, &mut offsets).map(|()| offsets)
+    }
+
+    /// As many of the [`offsets`](Self::offsets) as fit, from the `first`th on.
+    fn fill_offsets(&self, first: usize, strides: &[usize], offsets: &mut [usize]) -> Result<()> {
+        let (flat, shape) = (&self.flat[first * self.rank()..], &self.shape[..]);
+        let outside = match (shape, strides) {
+            ([], _) => None,
+            // The usual case, in which the inner loop is unrolled.
+            (&[a, b], &[c, d]) => locate(flat, &[a, b], &[c, d], offsets),
+            _ => locate(flat, shape, strides, offsets),
+        };
+        if let Some(entry) = outside {
+            bail!(InvalidArgument, "the index {entry:?} is out of bounds for the shape {shape:?}");
         }
-        Ok(offsets)
+        Ok(())
+    }
+
+    fn check_bounds(&self) -> Result<()> {
+        self.offsets(&vec![0; self.rank()]).map(drop)
     }
 
     fn dense_offsets(&self) -> Result<Vec<usize>> {
         self.offsets(&strides(&self.shape)?)
     }
+}
+
+/// Fills in the offsets, up to the first entry that lies outside the shape, which it returns.
+#[inline(always)]
+fn locate<'a>(
+    flat: &'a [i64],
+    shape: &[usize],
+    strides: &[usize],
+    offsets: &mut [usize],
+) -> Option<&'a [i64]> {
+    for (entry, to) in flat.chunks_exact(shape.len()).zip(offsets) {
+        let mut offset = 0_usize;
+        for ((&at, &dim), &stride) in entry.iter().zip(shape).zip(strides) {
+            if at as usize >= dim {
+                return Some(entry);
+            }
+            offset = offset.wrapping_add((at as usize).wrapping_mul(stride));
+        }
+        *to = offset;
+    }
+    None
 }
 
 fn strides(shape: &[usize]) -> Result<Vec<usize>> {
@@ -85,34 +119,4 @@ fn strides(shape: &[usize]) -> Result<Vec<usize>> {
 
 fn shape_vector(shape: &[usize]) -> Result<Tensor> {
     index_vector(DType::I64, shape)
-}
-
-/// The indices and the shape of the sparse tensor whose values lie in nested rows. The splits come
-/// outermost first, and each covers the rows of the next.
-pub fn positions_in_rows(nested: &[&[usize]]) -> Result<(Tensor, Tensor)> {
-    let mut shape = vec![nested[0].len() - 1];
-    let mut indices = Tensor::default();
-    for (depth, splits) in (1..).zip(nested) {
-        let mut deeper = Tensor::zeros(DType::I64, &[splits[splits.len() - 1], depth + 1])?;
-        let outer = if depth == 1 { &[] } else { indices.as_slice::<i64>()? };
-        let mut entries = deeper.as_mut_slice::<i64>()?.chunks_exact_mut(depth + 1);
-        for (row, range) in rows(splits).enumerate() {
-            for (column, entry) in (0..range.len() as i64).zip(&mut entries) {
-                if depth == 1 {
-                    entry[0] = row as i64;
-                } else {
-                    entry[..depth].copy_from_slice(&outer[row * depth..][..depth]);
-                }
-                entry[depth] = column;
-            }
-        }
-        shape.push(longest(splits));
-        indices = deeper;
-    }
-    Ok((indices, shape_vector(&shape)?))
-}
-
-/// The length of the longest row.
-pub fn longest(splits: &[usize]) -> usize {
-    rows(splits).map(|row| row.len()).max().unwrap_or(0)
 }

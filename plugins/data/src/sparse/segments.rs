@@ -60,7 +60,7 @@ fn prepare(node: &Node) -> Result<Kernel> {
         );
         let rows = indices.iter().map(|&row| index(row, data.shape()[0], "indices"));
         let job = Job { data: &data, rows: rows.collect::<Result<_>>()?, ids: &ids, divisor };
-        let mut output = Tensor::zeros(data.dtype(), &shape_of_rows(&data, segments))?;
+        let mut output = call.allocate(data.dtype(), &shape_of_rows(&data, segments))?;
         match data.dtype() {
             DType::F16 => job.run(call, &mut output, f16::to_f32, f16::from_f32),
             DType::BF16 => job.run(call, &mut output, bf16::to_f32, bf16::from_f32),

@@ -7,8 +7,9 @@ use super::{Sparse, shape_vector};
 use crate::define::{Kernel, Ops, kernel};
 use crate::moves;
 use crate::numeric::{Number, with_type};
+use crate::partition::ids_of_splits;
 use crate::shapes::{ANY, set_sparse};
-use crate::tensors::{collect, index, integers, rows, size, splits};
+use crate::tensors::{collect, index, integers, size, splits};
 
 pub fn define(ops: &mut Ops) {
     for (kind, inputs) in [
@@ -41,8 +42,7 @@ fn batched(inputs: &[Tensor]) -> Result<(&Tensor, Vec<usize>, Option<usize>)> {
         [row_splits, values] => {
             let splits = splits(row_splits, values.len())?;
             ensure!(splits.len() > 1, "there must be at least one row");
-            let ids = rows(&splits).enumerate().flat_map(|(row, range)| range.map(move |_| row));
-            Ok((values, ids.collect(), Some(splits.len() - 1)))
+            Ok((values, ids_of_splits(&splits), Some(splits.len() - 1)))
         }
         _ => {
             let sparse = Sparse::new(&inputs[0], &inputs[1], &inputs[2])?;

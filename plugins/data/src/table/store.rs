@@ -253,7 +253,7 @@ impl Table {
             DType::I32 => map(context, keys, |&key: &i32| row(numbers.get(&key.into()))),
             _ => map(context, keys, |key: &i64| row(numbers.get(key))),
         }?;
-        let mut found = moves::repeated(default, &shape)?;
+        let mut found = moves::repeated(context, default, &shape)?;
         let (mut mover, width) =
             (Mover::new(&entries.values, &mut found)?, moves::row_len(&entries.values));
         for (to, &row) in

@@ -102,7 +102,7 @@ fn decode_raw(node: &Node) -> Result<Kernel> {
             );
         };
         ensure!(len % dtype.size() == 0, "{len} bytes are not a whole number of {dtype}s");
-        let mut output = Tensor::zeros(dtype, &[input.shape(), &[len / dtype.size()]].concat())?;
+        let mut output = call.zeros(dtype, &[input.shape(), &[len / dtype.size()]].concat())?;
         let bytes = output.bytes_mut()?;
         for (row, string) in bytes.chunks_exact_mut(len.max(1)).zip(strings) {
             let given = len.min(string.len());

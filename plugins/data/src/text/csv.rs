@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tenon_abi::{Bytes, Node, Result, Tensor, bail, ensure};
+use tenon_abi::{Bytes, Context, Node, Result, Tensor, bail, ensure};
 
 use super::numbers::parse_all;
 use crate::define::{Kernel, Ops, kernel};
@@ -50,7 +50,7 @@ fn decode(node: &Node) -> Result<Kernel> {
             let given =
                 fields.enumerate().filter(|(_, field)| !field.is_empty() && ***field != *missing);
             let (rows, texts): (Vec<_>, Vec<_>) = given.map(|(row, field)| (row, &**field)).unzip();
-            to_column(&rows, &texts, default, records.shape())
+            to_column(&**call, &rows, &texts, default, records.shape())
                 .map_err(|error| error.context(format_args!("field {column}")))
         });
         columns.collect()
@@ -84,14 +84,20 @@ fn next_field(text: &[u8], delimiter: u8, quotes: bool) -> Result<(Field<'_>, Op
     }
 }
 
-fn to_column(rows: &[usize], texts: &[&[u8]], default: &Tensor, shape: &[usize]) -> Result<Tensor> {
+fn to_column(
+    context: &dyn Context,
+    rows: &[usize],
+    texts: &[&[u8]],
+    default: &Tensor,
+    shape: &[usize],
+) -> Result<Tensor> {
     ensure!(default.rank() <= 1 && default.len() <= 1, "its default must be one value or none");
     let given = parse_all(texts, default.dtype())?;
     if given.len() == shape.iter().product::<usize>() {
         return given.reshaped(shape);
     }
     ensure!(!default.is_empty(), "it has no default, but a record leaves it out");
-    let mut column = moves::repeated(default, shape)?;
+    let mut column = moves::repeated(context, default, shape)?;
     let mut mover = Mover::new(&given, &mut column)?;
     rows.iter().enumerate().for_each(|(from, &to)| mover.copy(from, to, 1));
     Ok(column)

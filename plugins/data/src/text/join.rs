@@ -1,11 +1,11 @@
 //! Joining strings: across tensors, along axes, by segment and into n-grams.
 
-use tenon_abi::{Bytes, DType, Dim, Infer, Node, Result, Shape, Tensor, ensure};
+use tenon_abi::{Bytes, Context, DType, Dim, Infer, Node, Result, Shape, Tensor, ensure};
 
 use crate::define::{Kernel, Ops, kernel};
 use crate::shapes::{ANY, held_size, set_rows};
-use crate::tensors::{collect, count, filled, index, index_vector, integers, room_for, rows};
-use crate::tensors::{splits, tabulate, vector};
+use crate::tensors::{by_rows, splits, tabulate, vector};
+use crate::tensors::{count, filled, index, index_vector, integers, rows};
 
 pub fn define(ops: &mut Ops) {
     ops.pure(
@@ -40,12 +40,13 @@ pub fn define(ops: &mut Ops) {
 
 /// `parts` with `separator` between them, in one allocation.
 pub fn joined<'a>(
+    context: &dyn Context,
     parts: impl Iterator<Item = &'a [u8]> + Clone,
     separator: &[u8],
 ) -> Result<Bytes> {
     let len =
         parts.clone().fold(0, |len: usize, part| len.saturating_add(part.len() + separator.len()));
-    let mut text = room_for(len)?;
+    let mut text = context.vec_for(len)?;
     for part in parts {
         text.extend_from_slice(part);
         text.extend_from_slice(separator);
@@ -76,7 +77,11 @@ fn join(node: &Node) -> Result<Kernel> {
         })?;
         let inputs = inputs.iter().map(Tensor::as_slice::<Bytes>).collect::<Result<Vec<_>>>()?;
         tabulate(&**call, shape, |index| {
-            joined(inputs.iter().map(|input| &*input[index.min(input.len() - 1)]), &separator)
+            joined(
+                &**call,
+                inputs.iter().map(|input| &*input[index.min(input.len() - 1)]),
+                &separator,
+            )
         })
     })
 }
@@ -111,13 +116,13 @@ fn reduce(node: &Node) -> Result<Kernel> {
         let axes = axes(&integers(&given)?, dims.len())?;
         let shape = without(dims, &axes, one);
         if input.is_empty() {
-            return Ok(vec![Tensor::zeros(DType::STRING, &shape)?]);
+            return Ok(vec![call.zeros(DType::STRING, &shape)?]);
         }
         let starts = offsets(dims, (0..dims.len()).filter(|axis| !axes.contains(axis)));
         // The axis that is given first is joined first.
         let steps = offsets(dims, axes.iter().rev().copied());
         tabulate(&**call, &shape, |index| {
-            joined(steps.iter().map(|step| &*texts[starts[index] + step]), &separator)
+            joined(&**call, steps.iter().map(|step| &*texts[starts[index] + step]), &separator)
         })
     })
 }
@@ -142,7 +147,7 @@ fn join_segments(node: &Node) -> Result<Kernel> {
         ensure!(fits, "segment_ids is {:?}, which does not start {:?}", ids.shape(), input.shape());
         let inner = &input.shape()[ids.rank()..];
         let (width, texts) = (Shape::count(inner)?, input.as_slice::<Bytes>()?);
-        let mut members = filled(Vec::new(), segments)?;
+        let mut members = filled(&**call, Vec::new(), segments)?;
         for (row, &id) in integers(&ids)?.iter().enumerate() {
             members[index(id, segments, "segment_ids")?].push(row);
         }
@@ -150,7 +155,7 @@ fn join_segments(node: &Node) -> Result<Kernel> {
             let parts =
                 members[index / width].iter().map(|row| &*texts[row * width + index % width]);
             // As in TensorFlow, no separator follows nothing.
-            joined(parts.skip_while(|part| part.is_empty()), &separator)
+            joined(&**call, parts.skip_while(|part| part.is_empty()), &separator)
         })
     })
 }
@@ -175,28 +180,37 @@ fn ngrams(node: &Node) -> Result<Kernel> {
         if tokens.is_empty() {
             return Ok(vec![data, Tensor::zeros(row_splits.dtype(), row_splits.shape())?]);
         }
-        let (mut grams, mut ends, mut padded) = (Vec::new(), vec![0], Vec::new());
-        for row in rows(&splits) {
-            let before = grams.len();
-            let mut add = |width: usize, pad: usize, grams: &mut Vec<Bytes>| {
-                padded.clear();
-                padded.resize(pad, &*left);
-                padded.extend(tokens[row.clone()].iter().map(|token| &**token));
-                padded.resize(padded.len() + pad, &right);
-                padded.windows(width).try_for_each(|gram| {
-                    joined(gram.iter().copied(), &separator).map(|gram| grams.push(gram))
-                })
-            };
-            for &width in &widths {
-                add(width, pad.unwrap_or(width).min(width - 1), &mut grams)?;
-            }
-            if keep_short && grams.len() == before && !row.is_empty() {
-                ensure!(pad.is_some(), "preserve_short_sequences needs a pad_width of 0 or more");
-                let pad = pad.unwrap_or_default();
-                add(row.len() + 2 * pad, pad, &mut grams)?;
-            }
-            ends.push(grams.len());
+        // Each width with its padding; and how many n-grams one of these makes of a row.
+        let usual = Vec::from_iter(
+            widths.iter().map(|&width| (width, pad.unwrap_or(width).min(width - 1))),
+        );
+        let count =
+            |len: usize, &(width, pad): &(usize, usize)| (len + 2 * pad + 1).saturating_sub(width);
+        let usual_count = |len: usize| usual.iter().map(|kind| count(len, kind)).sum::<usize>();
+        let is_short = |len: usize| keep_short && len > 0 && usual_count(len) == 0;
+        let mut ends = vec![0];
+        for len in rows(&splits).map(|row| row.len()) {
+            let is_short = is_short(len);
+            ensure!(
+                !is_short || pad.is_some(),
+                "preserve_short_sequences needs a pad_width of 0 or more"
+            );
+            ends.push(ends[ends.len() - 1] + usual_count(len) + usize::from(is_short));
         }
-        Ok(vec![collect(&[grams.len()], grams)?, index_vector(row_splits.dtype(), &ends)?])
+        let grams = by_rows(&**call, &ends, &[], &|row, grams: &mut [Bytes]| {
+            let (tokens, mut grams) = (&tokens[splits[row]..splits[row + 1]], grams.iter_mut());
+            let whole =
+                pad.filter(|_| is_short(tokens.len())).map(|pad| (tokens.len() + 2 * pad, pad));
+            for kind @ &(width, pad) in usual.iter().chain(&whole) {
+                let padded = |at: usize| -> &[u8] {
+                    at.checked_sub(pad).map_or(&left, |at| tokens.get(at).unwrap_or(&right))
+                };
+                for (start, gram) in (0..count(tokens.len(), kind)).zip(&mut grams) {
+                    *gram = joined(&**call, (start..start + width).map(padded), &separator)?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(vec![grams, index_vector(row_splits.dtype(), &ends)?])
     })
 }

@@ -214,14 +214,14 @@ fn replace(
 ) -> Result<Vec<Tensor>> {
     let groups =
         rewrite.iter().filter_map(|p| if let Piece::Group(n) = p { Some(*n) } else { None });
-    let last_group = groups.max();
+    let (group_count, last_group) = (groups.clone().count(), groups.max());
     if last_group >= Some(regex.captures_len()) {
         // RE2 replaces nothing then.
         return Ok(vec![input.clone()]);
     }
     let start = || regex.capture_locations();
     map_with(&**call, input, start, |groups, text: &Bytes| {
-        let mut out = Vec::with_capacity(text.len());
+        let mut out = Vec::with_capacity(text.len() + rewrite.len());
         let (mut copied, mut from, mut last_end) = (0, 0, None);
         while from <= text.len() {
             let found = match last_group {
@@ -235,6 +235,13 @@ fn replace(
                 from +=
                     rest.and_then(|chunk| chunk.valid().chars().next()).map_or(1, char::len_utf8);
                 continue;
+            }
+            // No group is longer than the match. Rewriting every match can square a length.
+            let most = group_count.saturating_mul(found.len()).saturating_add(rewrite.len());
+            let most = most.saturating_add(out.len() + text.len() - copied);
+            if most > out.capacity() {
+                let written = std::mem::replace(&mut out, call.vec_for(most.saturating_mul(2))?);
+                out.extend_from_slice(&written);
             }
             out.extend_from_slice(&text[copied..found.start()]);
             for piece in rewrite {

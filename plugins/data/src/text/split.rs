@@ -5,9 +5,9 @@ use tenon_abi::{Bytes, Call, Node, Result, Tensor};
 
 use super::{is_space, trim_start};
 use crate::define::{Kernel, Ops, kernel};
+use crate::partition::positions_in_rows;
 use crate::shapes::sparse_matrix;
-use crate::sparse::positions_in_rows;
-use crate::tensors::{scalar, tabulate, vector};
+use crate::tensors::{by_rows, scalar, vector};
 
 pub fn define(ops: &mut Ops) {
     ops.pure(
@@ -24,19 +24,29 @@ pub fn define(ops: &mut Ops) {
     );
 }
 
-fn tokenize<'a>(
+/// `split` gives each token of a text. It runs twice, since counting costs less than keeping them.
+fn tokenize(
     call: &Call,
-    input: &'a Tensor,
-    split: impl Fn(&'a [u8], &mut Vec<&'a [u8]>),
+    input: &Tensor,
+    split: impl Fn(&[u8], &mut dyn FnMut(&[u8])) + Sync,
 ) -> Result<Vec<Tensor>> {
-    let (mut tokens, mut splits) = (Vec::new(), vec![0]);
-    for text in vector::<Bytes>(input, "input")? {
-        split(text, &mut tokens);
-        splits.push(tokens.len());
-    }
-    let (indices, shape) = positions_in_rows(&[&splits])?;
-    let values = tabulate(&**call, &[tokens.len()], |index| Ok(Bytes::from(tokens[index])))?;
-    Ok([vec![indices], values, vec![shape]].concat())
+    const TEXTS_PER_TASK: usize = 256;
+    let texts = vector::<Bytes>(input, "input")?;
+    let mut splits = vec![0; texts.len() + 1];
+    call.parallel_chunks(&mut splits[1..], TEXTS_PER_TASK, |first, counts| {
+        for (count, text) in counts.iter_mut().zip(&texts[first..]) {
+            split(text, &mut |_| *count += 1);
+        }
+        Ok(())
+    })?;
+    (1..splits.len()).for_each(|row| splits[row] += splits[row - 1]);
+    let values = by_rows(&**call, &splits, &[], &|row, tokens: &mut [Bytes]| {
+        let mut slots = tokens.iter_mut();
+        split(&texts[row], &mut |token| slots.next().into_iter().for_each(|to| *to = token.into()));
+        Ok(())
+    })?;
+    let (indices, shape) = positions_in_rows(&**call, &[&splits])?;
+    Ok(vec![indices, values, shape])
 }
 
 /// Splits at each byte of the delimiter, or into bytes if it has none.
@@ -47,12 +57,12 @@ fn split_at_any(node: &Node) -> Result<Kernel> {
         let delimiter = scalar::<Bytes>(&delimiter, "delimiter")?;
         let mut delimits = [false; 256];
         delimiter.iter().for_each(|&byte| delimits[usize::from(byte)] = true);
-        tokenize(call, &input, |text, tokens| {
+        tokenize(call, &input, |text, emit| {
             if delimiter.is_empty() || text.is_empty() {
-                return tokens.extend(text.chunks(1));
+                return text.chunks(1).for_each(emit);
             }
             let pieces = text.split(|&byte| delimits[usize::from(byte)]);
-            tokens.extend(pieces.filter(|piece| !(skip_empty && piece.is_empty())));
+            pieces.filter(|piece| !(skip_empty && piece.is_empty())).for_each(emit);
         })
     })
 }
@@ -64,7 +74,7 @@ fn split_as_python(node: &Node) -> Result<Kernel> {
         let [input, separator] = call.take_inputs()?;
         let separator = scalar::<Bytes>(&separator, "sep")?;
         let finder = memmem::Finder::new(&**separator);
-        tokenize(call, &input, |mut rest, tokens| {
+        tokenize(call, &input, |mut rest, emit| {
             for _ in 0..limit {
                 let token;
                 if separator.is_empty() {
@@ -79,9 +89,9 @@ fn split_as_python(node: &Node) -> Result<Kernel> {
                     let Some(end) = finder.find(rest) else { break };
                     (token, rest) = (&rest[..end], &rest[end + separator.len()..]);
                 }
-                tokens.push(token);
+                emit(token);
             }
-            tokens.push(rest);
+            emit(rest);
         })
     })
 }

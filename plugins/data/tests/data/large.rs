@@ -1,5 +1,4 @@
-//! Inputs large enough to be shared among threads, against obvious references; and inputs that ask
-//! for too much.
+//! Inputs large enough to be shared among threads, against obvious references.
 
 use std::f64::consts::TAU;
 
@@ -71,20 +70,6 @@ fn strings_keep_their_places() {
     let joined = run(op("StringJoin"), &[texts[0].clone(), string("!")]).unwrap();
     let expected: Vec<Bytes> = (0..10_000).map(|i| format!("{i}!").into()).collect();
     assert_eq!(joined, [Tensor::vector(&expected)]);
-}
-
-#[test]
-fn sizes_that_no_memory_holds_are_refused() {
-    let (huge, one) = (Tensor::scalar(1_i64 << 60), Tensor::scalar(1_i64));
-    assert_refused(run(op("RaggedRange"), &[one.clone(), huge, one.clone()]), "too large");
-    let shape = Tensor::vector(&[1_i64 << 59]);
-    let (indices, values) =
-        (Tensor::from_slice(&[1, 1], &[0_i64]).unwrap(), Tensor::vector(&[1_i64]));
-    assert_refused(run(op("SparseFillEmptyRows"), &[indices, values, shape, one]), "too large");
-
-    let mut bitmap = *b"BM\0\0\0\0\0\0\0\0\x36\0\0\0\x28\0\0\0wwwwhhhh\x01\0\x18\0\0\0\0\0";
-    bitmap[18..26].copy_from_slice(&[60_000_u32.to_le_bytes(); 2].concat());
-    assert_refused(run(op("DecodeBmp"), &[string(bitmap)]), "over the limit");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! What `tests/differential` cannot check: whole models, files, and inputs of some size.
 
+mod examples;
 mod files;
+mod greedy;
 mod large;
 mod models;
 

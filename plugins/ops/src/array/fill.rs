@@ -5,8 +5,8 @@ use tenon_geometry::axis;
 
 use super::ANY;
 use crate::define::define;
-use crate::dims::{merge, scalar, spelled};
-use crate::rules::{elements, known, set_values};
+use crate::dims::{merge, scalar};
+use crate::rules::{followed_count, known, set_values, shaped_by};
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, super::gradient::of;
@@ -15,6 +15,7 @@ pub fn register(registrar: &mut Registrar) {
             => |op| repeat(op, sizes(op, 0)?, op.inputs[1].values());
         Empty "(shape: int32) -> (output: dtype)"
             ["dtype: type; init: bool = false"] => |op| sizes(op, 0);
+        FakeParam "() -> (output: dtype)" ["dtype: type; shape: shape"] => |_| Ok(());
         ZerosLike "(x: T) -> (y: T)" [ANY] => |op| like(op, 0);
         OnesLike "(x: T) -> (y: T)"
             ["T: {realnumbertype, complex64, complex128, bool}"] => |op| like(op, 1);
@@ -29,7 +30,7 @@ pub fn register(registrar: &mut Registrar) {
 
 /// An input that lists sizes, none of which may be negative.
 fn sizes(op: &Infer, input: usize) -> Result<Vec<Dim>> {
-    let sizes = known(spelled(op, input))?;
+    let sizes = shaped_by(op, input)?;
     ensure!(
         sizes.iter().all(|size| size.value().is_none_or(|size| size >= 0)),
         "a size is negative"
@@ -40,7 +41,7 @@ fn sizes(op: &Infer, input: usize) -> Result<Vec<Dim>> {
 /// Sets the shape, and fills it with `pattern` over and over.
 fn repeat(op: &mut Infer, dims: Vec<Dim>, pattern: Option<&[Dim]>) -> Result<()> {
     op.set_shape(0, dims)?;
-    let count = elements(&op.outputs[0])?.len();
+    let count = known(followed_count(&op.outputs[0]))?;
     let values: Vec<Dim> = known(pattern)?.iter().copied().cycle().take(count).collect();
     ensure!(values.len() == count, "there are no elements to repeat");
     set_values(op, 0, &values)

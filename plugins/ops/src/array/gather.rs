@@ -5,9 +5,8 @@ use tenon_geometry::gather_axes;
 
 use super::ANY;
 use crate::define::{define, unchanged};
-use crate::dims::{broadcast, merge_all, spelled};
-use crate::rules::set_all;
-use crate::rules::{integer, known, set_values};
+use crate::dims::{broadcast, merge_all};
+use crate::rules::{integer, known, set_all, set_values, shaped_by, shared_shape};
 
 pub const INDICES: &str = "Tindices: {int32, int64}";
 const SHORT_INDICES: &str = "Tindices: {int16, int32, int64}";
@@ -24,7 +23,7 @@ pub fn register(registrar: &mut Registrar) {
             ["Tparams: type", SHORT_INDICES, POLICY] => |op| gathered_nd(op, &op.inputs[0].shape);
 
         ScatterNd "(indices: Tindices, updates: T, shape: Tindices) -> (output: T)"
-            [ANY, SHORT_INDICES, POLICY] => |op| known(spelled(op, 2));
+            [ANY, SHORT_INDICES, POLICY] => |op| shaped_by(op, 2);
         ScatterNdNonAliasingAdd "(input: T, indices: Tindices, updates: T) -> (output: T)"
             ["T: {numbertype, bool}", INDICES, POLICY] => unchanged;
         TensorScatterUpdate "(tensor: T, indices: Tindices, updates: T) -> (output: T)"
@@ -39,7 +38,7 @@ pub fn register(registrar: &mut Registrar) {
             ["num_partitions: int >= 1", ANY] => |op| set_all(op, &rows(op, 0, 1)?);
         DynamicStitch | ParallelDynamicStitch "(indices: N * int32, data: N * T) -> (merged: T)"
             ["N: int >= 1", ANY] => stitch;
-        Select "(condition: bool, t: T, e: T) -> (output: T)" [ANY] => select;
+        Select "(condition: bool, t: T, e: T) -> (output: T)" [ANY] => |op| shared_shape(&op.inputs[1..]);
         SelectV2 "(condition: bool, t: T, e: T) -> (output: T)" [ANY] => select_v2;
     }
 }
@@ -81,13 +80,6 @@ fn stitch(op: &mut Infer) -> Result<Vec<Dim>> {
         dims[0] = indices.concat().into_iter().fold(-1, i64::max).saturating_add(1).into();
     }
     Ok(dims)
-}
-
-fn select(op: &mut Infer) -> Result<Vec<Dim>> {
-    match (op.dims(1), op.dims(2)) {
-        (Some(then), Some(otherwise)) => merge_all(then, otherwise),
-        (then, otherwise) => Ok(known(then.or(otherwise))?.to_vec()),
-    }
 }
 
 fn select_v2(op: &mut Infer) -> Result<Vec<Dim>> {

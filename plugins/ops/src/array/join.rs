@@ -5,8 +5,7 @@ use tenon_geometry::axis;
 
 use crate::define::define;
 use crate::dims::{merge, merge_all};
-use crate::rules::set_all;
-use crate::rules::{elements, integer, known, set_values};
+use crate::rules::{elements, followed_count, integer, known, set_all, set_values, shared_shape};
 
 pub fn register(registrar: &mut Registrar) {
     define! { registrar, super::gradient::of;
@@ -51,9 +50,7 @@ fn concat_v2(op: &mut Infer) -> Result<()> {
 }
 
 fn pack(op: &mut Infer) -> Result<()> {
-    let mut shapes = op.inputs.iter().filter_map(|part| part.shape.dims());
-    let first = known(shapes.next())?.to_vec();
-    let mut dims = shapes.try_fold(first, |dims, part| merge_all(&dims, part))?;
+    let mut dims = shared_shape(op.inputs)?;
     let along = axis(op.attr("axis")?, dims.len() + 1)?;
     dims.insert(along, op.inputs.len().into());
     join(op, op.inputs, dims, along)
@@ -127,7 +124,7 @@ fn set_parts(op: &mut Infer, dims: &[Dim], along: usize, sizes: &[Dim]) -> Resul
 fn deal_values(op: &mut Infer, input: usize, along: usize) -> Result<()> {
     let mut values = known(op.inputs[input].values().filter(|_| along == 0))?;
     (0..op.outputs.len()).try_for_each(|output| {
-        let count = known(op.outputs[output].shape.known())?.iter().product();
+        let count = known(followed_count(&op.outputs[output]))?;
         set_values(op, output, known(values.split_off(..count))?)
     })
 }

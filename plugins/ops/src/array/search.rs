@@ -5,8 +5,7 @@ use tenon_geometry::axis;
 
 use crate::define::define;
 use crate::dims::product;
-use crate::rules::vectors;
-use crate::rules::{integer, known};
+use crate::rules::{integer, known, vectors};
 
 const INDEXED: &str = "T: type; out_idx: {int32, int64} = int32";
 const ALONG_AXIS: &str = "T: type; Taxis: {int32, int64} = int64; out_idx: {int32, int64} = int32";

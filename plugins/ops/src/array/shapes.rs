@@ -5,9 +5,8 @@ use tenon_geometry::axis;
 
 use super::ANY;
 use crate::define::define;
-use crate::dims::{broadcast, merge, merge_all, product, spelled};
-use crate::rules::vectors;
-use crate::rules::{integer, known, set_values};
+use crate::dims::{broadcast, merge, merge_all, product};
+use crate::rules::{integer, known, set_values, shaped_by, vectors};
 
 const OUT_TYPE: &str = "out_type: {int32, int64} = int32";
 
@@ -65,7 +64,7 @@ fn regroup(op: &mut Infer, dims: Vec<Dim>) -> Result<()> {
 }
 
 fn reshape(op: &mut Infer) -> Result<()> {
-    let mut dims = known(spelled(op, 1))?;
+    let mut dims = shaped_by(op, 1)?;
     ensure!(
         dims.iter().filter(|dim| dim.value().is_some_and(|size| size < 0)).count() <= 1,
         "only one size may be -1"
@@ -147,6 +146,6 @@ fn bitcast(op: &mut Infer) -> Result<Vec<Dim>> {
 
 fn broadcast_args(op: &mut Infer) -> Result<()> {
     op.set_shape(0, [Dim::UNKNOWN])?;
-    let dims = broadcast(op, &known(spelled(op, 0))?, &known(spelled(op, 1))?)?;
+    let dims = broadcast(op, &shaped_by(op, 0)?, &shaped_by(op, 1)?)?;
     set_shape_vector(op, 0, &dims.into_iter().collect())
 }

@@ -5,7 +5,7 @@ use tenon_geometry::{SliceMasks, Subscript, slice_position, slice_range};
 
 use crate::define::{define, unchanged};
 use crate::dims::spelled;
-use crate::rules::{known, set_values};
+use crate::rules::{known, set_values, shaped_by};
 
 /// The attributes of every strided slice.
 pub const MASKS: &str = "begin_mask: int = 0; end_mask: int = 0; ellipsis_mask: int = 0; \
@@ -20,7 +20,7 @@ pub fn register(registrar: &mut Registrar) {
             ["T: type; Index: {int16, int32, int64}", MASKS] => strided_slice;
         StridedSliceGrad
             "(shape: Index, begin: Index, end: Index, strides: Index, dy: T) -> (output: T)"
-            [INDEXED, MASKS] => |op| known(spelled(op, 0));
+            [INDEXED, MASKS] => |op| shaped_by(op, 0);
         TensorStridedSliceUpdate
             "(input: T, begin: Index, end: Index, strides: Index, value: T) -> (output: T)"
             [INDEXED, MASKS] => unchanged;
@@ -47,13 +47,14 @@ fn slice(op: &mut Infer) -> Result<()> {
     }
     op.set_shape(0, dims.iter().copied())?;
     let (&[begin], &[length]) = (&begin[..], &dims[..]) else { return Ok(()) };
+    let (begin, length) = known(begin.size().zip(length.size()))?;
     let values = known(op.inputs[0].values())?;
-    set_values(op, 0, &values[known(begin.size())?..][..known(length.size())?])
+    set_values(op, 0, known(values.get(begin..begin.saturating_add(length)))?)
 }
 
 fn strided_slice(op: &mut Infer) -> Result<()> {
     let input = known(op.dims(0))?;
-    let [begin, end, strides] = [1, 2, 3].map(|index| known(spelled(op, index)));
+    let [begin, end, strides] = [1, 2, 3].map(|index| shaped_by(op, index));
     let (begin, end, strides) = (begin?, end?, strides?);
     ensure!(begin.len() == end.len() && end.len() == strides.len(), "the bounds differ in length");
     let masks = SliceMasks::of(op.node)?;

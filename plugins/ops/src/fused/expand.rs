@@ -6,7 +6,9 @@ use tenon_abi::{Expand, Node, Output, Result, Tensor, bail, ensure, status};
 
 type Outputs = Result<Vec<Output>>;
 
+/// The most steps that a recurrence is unrolled to, and the most values that one step may compute.
 const MAX_UNROLLED: usize = 4096;
+const MAX_STEP_VALUES: usize = 64;
 
 pub(super) fn activation(op: &mut Expand) -> Outputs {
     Ok(vec![activate(op, &op.node.attr::<String>("activation")?, op.node.inputs()[0])?])
@@ -90,6 +92,8 @@ pub(super) fn recurrence(op: &mut Expand) -> Outputs {
     };
     let (inputs, gates) = (op.node.inputs(), columns / units);
     let results: Vec<usize> = op.node.attr("results")?;
+    let values = gates + results.len() + op.node.attr::<Vec<String>>("ops")?.len();
+    ensure!(values <= MAX_STEP_VALUES, "a step has over {MAX_STEP_VALUES} gates, states and ops");
     ensure!(results.len() == inputs.len() - 2, "each state needs one result");
     let steps =
         op.patch.add_node(Node::new("Unpack", &inputs[..1]).with_attr("num", length as i64));

@@ -1,6 +1,6 @@
 //! The gradients of products and solvers.
 
-use tenon_abi::{Gradient, Result};
+use tenon_abi::{Gradient, Result, ensure};
 
 use crate::term::{Gradients, Term, Terms, missing, to};
 
@@ -76,7 +76,8 @@ fn einsum<'g>(g: &'g Gradient, input: usize) -> Result<Term<'g>> {
     let equation: String = g.attr("equation")?;
     let (terms, result) = equation.split_once("->").unwrap_or_default();
     let terms: Vec<&str> = terms.split(',').collect();
-    tenon_abi::ensure!(terms.len() == g.inputs.len(), "{equation:?} does not fit the operands");
+    let fits = terms.len() == g.inputs.len() && terms.len() <= 2;
+    ensure!(fits, "{equation:?} does not fit the operands");
     let (x, own, other) = (g.x(input), terms[input], terms.get(1 - input));
     let einsum = |first: Term<'g>, rest: &[_], text: String| {
         first.with("Einsum", rest, &[("equation", text.as_str().into())])

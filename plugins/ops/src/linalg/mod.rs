@@ -43,6 +43,7 @@ pub fn register(registrar: &mut Registrar) {
             [FIELD, "output_idx_type: {int32, int64} = int32"] => lu;
         Qr "(input: T) -> (q: T, r: T)" [FULL, FIELD] => qr;
         Svd "(input: T) -> (s: T, u: T, v: T)" ["compute_uv: bool = true", FULL, FIELD] => svd;
+        SelfAdjointEigV2 "(input: T) -> (e: T, v: T)" ["compute_v: bool = true", FIELD] => eigen;
         MatrixInverse "(input: T) -> (output: T)" [ADJOINT, FIELD] => unchanged;
         MatrixDeterminant "(input: T) -> (output: T)" [FIELD] => determinant;
         LogMatrixDeterminant "(input: T) -> (sign: T, log_abs_determinant: T)"
@@ -72,16 +73,19 @@ fn smaller(a: Dim, b: Dim) -> Dim {
     if a == b || (a.value().is_some() && b.value().is_some()) { a.min(b) } else { Dim::UNKNOWN }
 }
 
-fn matmul(op: &mut Infer) -> Result<()> {
+pub fn matmul(op: &mut Infer) -> Result<()> {
     let (a, b) = (dims::ranked::<2>(op, 0)?, dims::ranked::<2>(op, 1)?);
     let (flip_a, flip_b): (bool, bool) = (op.attr("transpose_a")?, op.attr("transpose_b")?);
+    dims::merge(a[usize::from(!flip_a)], b[usize::from(flip_b)])?;
     op.set_shape(0, [a[usize::from(flip_a)], b[usize::from(!flip_b)]])
 }
 
 fn batch_matmul(op: &mut Infer) -> Result<()> {
     let ((x, x_rows, x_columns), (y, y_rows, y_columns)) = (matrices(op, 0)?, matrices(op, 1)?);
-    let rows = if op.attr("adj_x")? { x_columns } else { x_rows };
-    let columns = if op.attr("adj_y")? { y_rows } else { y_columns };
+    let (rows, x_inner) = if op.attr("adj_x")? { (x_columns, x_rows) } else { (x_rows, x_columns) };
+    let (y_inner, columns) =
+        if op.attr("adj_y")? { (y_columns, y_rows) } else { (y_rows, y_columns) };
+    dims::merge(x_inner, y_inner)?;
     set_batch(op, 0, &dims::broadcast(op, x, y)?, &[rows, columns])
 }
 
@@ -124,6 +128,14 @@ fn svd(op: &mut Infer) -> Result<()> {
         set_batch(op, 2, batch, &[columns, if full { columns } else { rank }])?;
     }
     set_batch(op, 0, batch, &[rank])
+}
+
+fn eigen(op: &mut Infer) -> Result<()> {
+    let (batch, rows, columns) = matrices(op, 0)?;
+    if op.attr("compute_v")? {
+        set_batch(op, 1, batch, &[rows, columns])?;
+    }
+    set_batch(op, 0, batch, &[rows])
 }
 
 fn determinant(op: &mut Infer) -> Result<()> {

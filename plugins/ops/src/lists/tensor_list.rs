@@ -29,7 +29,7 @@ pub fn register(registrar: &mut Registrar) {
             -> (output_handle: variant)" [SHAPED] => |op| op.scalars();
 
         TensorListPushBack "(input_handle: variant, tensor: element_dtype)
-            -> (output_handle: variant)" [ELEMENTS] => |op| admit(op, op.dims(1));
+            -> (output_handle: variant)" [ELEMENTS] => |op| admit(op, &op.inputs[1].shape);
         TensorListPopBack "(input_handle: variant, element_shape: int32)
             -> (output_handle: variant, tensor: element_dtype)" [ELEMENTS] => pop_back;
         TensorListSetItem "(input_handle: variant, index: int32, item: element_dtype)
@@ -81,13 +81,14 @@ fn hold(op: &mut Infer, element: Option<Vec<Dim>>) -> Result<()> {
 }
 
 /// Keeps what stays true of a list's elements once it has taken `item`.
-fn admit(op: &mut Infer, item: Option<&[Dim]>) -> Result<()> {
-    hold(op, held(op).zip(item).and_then(|(held, item)| common(held, item)))
+fn admit(op: &mut Infer, item: &PartialShape) -> Result<()> {
+    let common = op.inputs[0].held().map(|held| held.shape.common(item));
+    hold(op, common.and_then(|shape| Some(shape.dims()?.to_vec())))
 }
 
 fn set_item(op: &mut Infer) -> Result<()> {
     let grows: bool = op.attr("resize_if_index_out_of_bounds")?;
-    admit(op, op.dims(2).filter(|_| !grows))
+    if grows { hold(op, None) } else { admit(op, &op.inputs[2].shape) }
 }
 
 fn pop_back(op: &mut Infer) -> Result<()> {
@@ -101,10 +102,4 @@ fn stacked(op: &Infer, count: Option<Dim>, element_shape: usize) -> Result<Vec<D
         (held, declared) => known(declared.or(held.map(<[Dim]>::to_vec)))?,
     };
     Ok([vec![count.unwrap_or(Dim::UNKNOWN)], element].concat())
-}
-
-/// What is true of both of two shapes.
-fn common(a: &[Dim], b: &[Dim]) -> Option<Vec<Dim>> {
-    let dims = a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN });
-    (a.len() == b.len()).then(|| dims.collect())
 }

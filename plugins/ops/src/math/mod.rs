@@ -2,10 +2,11 @@
 
 mod gradient;
 
-use tenon_abi::{DType, Dim, DimOp, Infer, Registrar, Result, Shape, TensorInfo};
+use tenon_abi::{Dim, DimOp, Infer, Registrar, Result, TensorInfo};
 
 use crate::define::{FLOAT, FLOAT_OR_COMPLEX, NUMBER, REAL, define, unchanged};
 use crate::dims;
+use crate::rules::{followed_count, known, set_values, shared_shape};
 
 const INTEGER: &str = "T: {int8, int16, int32, int64, uint8, uint16, uint32, uint64}";
 const SIGNED: &str =
@@ -103,6 +104,10 @@ pub fn register(registrar: &mut Registrar) {
             ["signed_input: bool = true; num_bits: int = 8; range_given: bool = false", FLOAT,
              "round_mode: {'HALF_TO_EVEN', 'HALF_UP'} = 'HALF_TO_EVEN'",
              "narrow_range: bool = false; axis: int = -1"] => unchanged;
+        Dequantize "(input: T, min_range: float, max_range: float) -> (output: dtype)"
+            ["T: quantizedtype; mode: {'MIN_COMBINED', 'MIN_FIRST', 'SCALED'} = 'MIN_COMBINED'",
+             "narrow_range: bool = false; axis: int = -1; dtype: {bfloat16, float} = float"]
+            => unchanged;
         QuantizeAndDequantizeV3
             "(input: T, input_min: T, input_max: T, num_bits: int32) -> (output: T)"
             ["signed_input: bool = true; range_given: bool = true", FLOAT,
@@ -118,19 +123,15 @@ fn broadcast(op: &mut Infer) -> Result<()> {
     }
     op.set_shape(0, shape)?;
     // Values that cannot be followed still get symbols, which later arithmetic can cancel.
-    let count = op.outputs[0].shape.known().and_then(|shape| Shape::count(&shape).ok());
     let are_followed = op.inputs.iter().all(|input| input.values().is_some());
-    if let Some(count) = count.filter(|&count| are_followed && count <= TensorInfo::MAX_VALUES) {
-        set_values(op, &vec![Dim::UNKNOWN; count]);
+    if let Some(count) = followed_count(&op.outputs[0]).filter(|_| are_followed) {
+        op.outputs[0].set_values(vec![Dim::UNKNOWN; count]);
     }
     Ok(())
 }
 
-fn all_equal(op: &mut Infer) -> Result<()> {
-    let mut known = op.inputs.iter().filter_map(|input| input.shape.dims());
-    let Some(first) = known.next() else { return Ok(()) };
-    let shape = known.try_fold(first.to_vec(), |shape, dims| dims::merge_all(&shape, dims))?;
-    op.set_shape(0, shape)
+fn all_equal(op: &mut Infer) -> Result<Vec<Dim>> {
+    shared_shape(op.inputs)
 }
 
 /// When shapes that do not broadcast are no error, the result may turn out to be one scalar.
@@ -145,55 +146,52 @@ fn equality(op: &mut Infer) -> Result<()> {
     }
 }
 
-/// Broadcasts, and follows the values of shape arithmetic, which is taken not to overflow.
+/// Whether an element is sure not to have wrapped around. Arithmetic on sizes is taken not to; any
+/// other symbol may stand for a number from the model's input, as in a hash.
+fn is_exact(op: &Infer, value: Dim) -> bool {
+    value.value().is_some() || op.is_size(value)
+}
+
+/// Broadcasts, and follows the values of shape arithmetic. Sums and products that wrap around still
+/// cancel as they should, which quotients do not.
 fn arithmetic(op: &mut Infer, operation: DimOp) -> Result<()> {
     broadcast(op)?;
-    let (Some(a), Some(b)) = (op.inputs[0].values(), op.inputs[1].values()) else { return Ok(()) };
+    let (a, b) = (known(op.inputs[0].values())?, known(op.inputs[1].values())?);
     let count = match (a.len(), b.len()) {
         (1, count) | (count, 1) => count,
-        (count, _) if op.dims(0) == op.dims(1) => count,
+        (count, other) if count == other && op.dims(0) == op.dims(1) => count,
         _ => return Ok(()),
     };
+    let divides = |a, b: Dim| is_exact(op, a) && b.value().is_none_or(i64::is_positive);
     let value = |index: usize| match (a[index % a.len()], b[index % b.len()]) {
-        (_, b) if operation == DimOp::FloorDiv && b.value().is_some_and(|b| b <= 0) => Dim::UNKNOWN,
+        (a, b) if operation == DimOp::FloorDiv && !divides(a, b) => Dim::UNKNOWN,
         (a, b) => op.combine(operation, a, b),
     };
     let values: Vec<Dim> = (0..count).map(value).collect();
-    set_values(op, &values);
-    Ok(())
-}
-
-/// Sets the values of an integer output, but for any that its type would wrap.
-pub(crate) fn set_values(op: &mut Infer, values: &[Dim]) {
-    let fits = |value: &Dim| value.value().is_none_or(|value| i32::try_from(value).is_ok());
-    let output = &mut op.outputs[0];
-    if output.dtype == DType::I64 || (output.dtype == DType::I32 && values.iter().all(fits)) {
-        output.set_values(values.iter().copied());
-    }
+    set_values(op, 0, &values)
 }
 
 fn cast(op: &mut Infer) -> Result<()> {
-    if let Some(values) = op.inputs[0].values() {
-        set_values(op, values);
-    }
-    unchanged(op)
+    unchanged(op)?;
+    let is_idle = op.inputs[0].dtype == op.outputs[0].dtype;
+    let kept = |&value: &Dim| if is_idle || is_exact(op, value) { value } else { Dim::UNKNOWN };
+    let values: Vec<Dim> = known(op.inputs[0].values())?.iter().map(kept).collect();
+    set_values(op, 0, &values)
 }
 
 fn range(op: &mut Infer) -> Result<()> {
+    op.set_shape(0, [Dim::UNKNOWN])?;
     let [start, limit, delta] = [0, 1, 2].map(|input| dims::scalar(op, input));
-    let Some(delta) = delta.value().filter(|&delta| delta != 0) else {
-        return op.set_shape(0, [Dim::UNKNOWN]);
-    };
+    let delta = known(delta.value().filter(|&delta| delta != 0))?;
     let (low, high) = if delta > 0 { (start, limit) } else { (limit, start) };
-    let rounded_up = op.combine(DimOp::Add, op.combine(DimOp::Sub, high, low), delta.abs() - 1);
+    let span = op.combine(DimOp::Sub, high, low);
+    // The kernel refuses a range that leads away from its limit.
+    known(span.value().is_none_or(|span| span >= 0).then_some(()))?;
+    let rounded_up = op.combine(DimOp::Add, span, delta.abs() - 1);
     let length = op.combine(DimOp::FloorDiv, rounded_up, delta.abs());
-    if length.value().is_some_and(|length| length < 0) {
-        return op.set_shape(0, [Dim::UNKNOWN]);
-    }
-    if let Some(length) = length.size().filter(|&n| n <= TensorInfo::MAX_VALUES) {
-        let value = |step| op.combine(DimOp::Add, start, op.combine(DimOp::Mul, step, delta));
-        let values: Vec<Dim> = (0..length).map(value).collect();
-        set_values(op, &values);
-    }
-    op.set_shape(0, [length])
+    op.set_shape(0, [length])?;
+    let length = known(length.size().filter(|&length| length <= TensorInfo::MAX_VALUES))?;
+    let value = |step| op.combine(DimOp::Add, start, op.combine(DimOp::Mul, step, delta));
+    let values: Vec<Dim> = (0..length).map(value).collect();
+    set_values(op, 0, &values)
 }

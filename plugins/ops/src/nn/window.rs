@@ -6,6 +6,7 @@ use tenon_geometry::Window;
 use super::{FORMAT, UP_TO_SINGLE};
 use crate::define::{FLOAT, REAL, define, unchanged};
 use crate::dims;
+use crate::rules::shaped_by;
 
 const FLOAT_OR_INT: &str = "T: {half, bfloat16, float, double, int32}";
 const PADDING: &str = "padding: {'SAME', 'VALID'}";
@@ -31,7 +32,7 @@ pub fn register(registrar: &mut Registrar) {
         Conv2DBackpropInput "(input_sizes: int32, filter: T, out_backprop: T) -> (output: T)"
             [FLOAT_OR_INT, STRIDES, CUDNN, EXPLICIT, FORMAT, DILATIONS] => transposed;
         Conv2DBackpropFilter "(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)"
-            [FLOAT, STRIDES, CUDNN, EXPLICIT, FORMAT, DILATIONS] => |op| spelled(op, 1);
+            [FLOAT, STRIDES, CUDNN, EXPLICIT, FORMAT, DILATIONS] => |op| shaped_by(op, 1);
         Conv3D "(input: T, filter: T) -> (output: T)"
             [FLOAT, STRIDES_3D, FORMAT_3D, DILATIONS_3D] => |op| convolution(op, 3);
         Conv3DBackpropInput "(input: T, filter: T, out_backprop: T) -> (output: T)"
@@ -40,24 +41,24 @@ pub fn register(registrar: &mut Registrar) {
             ["T: {half, float, double}", STRIDES_3D, DILATIONS_3D] => |op| op.same_shape_as(1);
         Conv3DBackpropInputV2 "(input_sizes: Tshape, filter: T, out_backprop: T) -> (output: T)"
             [FLOAT, STRIDES_3D, FORMAT_3D, DILATIONS_3D, "Tshape: {int32, int64} = int32"]
-            => |op| spelled(op, 0);
+            => |op| shaped_by(op, 0);
         Conv3DBackpropFilterV2 "(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)"
-            [FLOAT, STRIDES_3D, FORMAT_3D, DILATIONS_3D] => |op| spelled(op, 1);
+            [FLOAT, STRIDES_3D, FORMAT_3D, DILATIONS_3D] => |op| shaped_by(op, 1);
         DepthwiseConv2dNative "(input: T, filter: T) -> (output: T)"
             [FLOAT, STRIDES, EXPLICIT, FORMAT, DILATIONS] => depthwise;
         DepthwiseConv2dNativeBackpropInput
             "(input_sizes: int32, filter: T, out_backprop: T) -> (output: T)"
-            [FLOAT, STRIDES, EXPLICIT, FORMAT, DILATIONS] => |op| spelled(op, 0);
+            [FLOAT, STRIDES, EXPLICIT, FORMAT, DILATIONS] => |op| shaped_by(op, 0);
         DepthwiseConv2dNativeBackpropFilter
             "(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)"
-            [FLOAT, STRIDES, EXPLICIT, FORMAT, DILATIONS] => |op| spelled(op, 1);
+            [FLOAT, STRIDES, EXPLICIT, FORMAT, DILATIONS] => |op| shaped_by(op, 1);
 
         AvgPool "(value: T) -> (output: T)" [POOL, PADDING, FORMAT, FLOAT] => |op| pool(op, 2);
         AvgPoolGrad "(orig_input_shape: int32, grad: T) -> (output: T)"
-            [POOL, PADDING, FORMAT, FLOAT] => |op| spelled(op, 0);
+            [POOL, PADDING, FORMAT, FLOAT] => |op| shaped_by(op, 0);
         AvgPool3D "(input: T) -> (output: T)" [POOL_3D, FORMAT_3D, FLOAT] => |op| pool(op, 3);
         AvgPool3DGrad "(orig_input_shape: int32, grad: T) -> (output: T)"
-            [POOL_3D, FORMAT_3D, FLOAT] => |op| spelled(op, 0);
+            [POOL_3D, FORMAT_3D, FLOAT] => |op| shaped_by(op, 0);
         MaxPool "(input: T) -> (output: T)"
             [POOLED, POOL, EXPLICIT, POOL_FORMAT] => |op| pool(op, 2);
         MaxPoolV2 "(input: T, ksize: int32, strides: int32) -> (output: T)"
@@ -138,12 +139,13 @@ fn pool_by_inputs(op: &mut Infer) -> Result<()> {
 }
 
 fn pool_with(op: &mut Infer, window: &Window, sizes: &[i64]) -> Result<()> {
+    // As in TensorFlow, a graph can hold such a window, which only the kernel refuses.
+    if let (2.., _, _) | (_, _, 2..) = window.split("ksize", sizes)? {
+        op.outputs[0].shape = PartialShape::of_rank(window.rank());
+        return Ok(());
+    }
     let taps: Vec<Dim> = window.spatial_sizes("ksize", sizes)?.into_iter().map(Dim::from).collect();
     slide(op, window, &taps, None)
-}
-
-fn spelled(op: &mut Infer, input: usize) -> Result<()> {
-    dims::spelled(op, input).map_or(Ok(()), |shape| op.set_shape(0, shape))
 }
 
 /// `input_sizes` is a whole shape, or only a height and a width.

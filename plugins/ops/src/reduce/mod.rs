@@ -6,7 +6,8 @@ use tenon_abi::{Dim, DimOp, Infer, PartialShape, Registrar, Result, bail, ensure
 use tenon_geometry::axis;
 
 use crate::define::{FLOAT, NUMBER, REAL, define, unchanged};
-use crate::{dims, math};
+use crate::dims;
+use crate::rules::{known, set_values};
 
 const KEEP: &str = "keep_dims: bool = false";
 const AXES: &str = "Tidx: {int32, int64} = int32";
@@ -31,9 +32,9 @@ pub fn register(registrar: &mut Registrar) {
             [KEEP, AXES] => reduction;
         ArgMax "(input: T, dimension: Tidx) -> (output: output_type)"
             [ORDERED_OR_BOOL, "Tidx: {int16, int32, int64} = int32",
-             "output_type: {int16, uint16, int32, int64} = int64"] => reduction;
+             "output_type: {int16, uint16, int32, int64} = int64"] => position;
         ArgMin "(input: T, dimension: Tidx) -> (output: output_type)"
-            [ORDERED_OR_BOOL, AXES, "output_type: {int32, int64} = int64"] => reduction;
+            [ORDERED_OR_BOOL, AXES, "output_type: {int32, int64} = int64"] => position;
         Cumsum | Cumprod "(x: T, axis: Tidx) -> (out: T)" [SCAN, NUMBER, AXES] => unchanged;
         CumulativeLogsumexp "(x: T, axis: Tidx) -> (out: T)" [SCAN, FLOAT, AXES] => unchanged;
 
@@ -78,6 +79,11 @@ pub fn register(registrar: &mut Registrar) {
     }
 }
 
+/// As in TensorFlow, a graph can hold one of a scalar, which only the kernel refuses.
+fn position(op: &mut Infer) -> Result<()> {
+    if op.dims(0).is_some_and(|dims| dims.len() <= 1) { op.scalars() } else { reduction(op) }
+}
+
 fn reduction(op: &mut Infer) -> Result<()> {
     let Some(dims) = op.dims(0) else { return Ok(()) };
     let keep = op.attr("keep_dims").unwrap_or(false);
@@ -98,14 +104,11 @@ fn reduction(op: &mut Infer) -> Result<()> {
 /// A reduction that follows values, as when `Prod` counts the elements of a shape.
 fn fold(op: &mut Infer, operation: DimOp) -> Result<()> {
     reduction(op)?;
-    let shape = op.outputs[0].shape.known();
-    let is_total = shape.is_some_and(|shape| shape.iter().all(|&size| size == 1));
-    if let Some(values) = op.inputs[0].values().filter(|_| is_total) {
-        let identity = Dim::from(i64::from(operation == DimOp::Mul));
-        let total = values.iter().fold(identity, |total, &x| op.combine(operation, total, x));
-        math::set_values(op, &[total]);
-    }
-    Ok(())
+    let (values, identity) = (known(op.inputs[0].values())?, i64::from(operation == DimOp::Mul));
+    let total =
+        values.iter().fold(identity.into(), |total: Dim, &x| op.combine(operation, total, x));
+    // This sets nothing if the result has several elements.
+    set_values(op, 0, &[total])
 }
 
 fn sorted_segments(op: &mut Infer) -> Result<()> {

@@ -4,7 +4,7 @@ use tenon_abi::{Dim, Node, Output, Tensor};
 use tenon_geometry::axis;
 use tenon_patterns::Site;
 
-use super::{transpose, transposed};
+use crate::transposes::{transpose, transposed};
 use crate::views::{self, rebuilt};
 
 const ELEMENTWISE: [&str; 33] = [
@@ -113,8 +113,7 @@ fn pad(site: &Site) -> Option<Output> {
         moved[2 * axis..][..2].copy_from_slice(pair);
     }
     let mut node = rebuilt(site.node, x);
-    node.inputs_mut()[1] =
-        site.add_constant(crate::folding::integers(dtype, given.shape(), &moved)?);
+    node.inputs_mut()[1] = site.add_constant(views::integers(dtype, given.shape(), &moved)?);
     Some(transpose(site, site.add(node), &order))
 }
 

@@ -4,7 +4,7 @@ use tenon_abi::{DType, Dim, DimOp, Node, Output};
 use tenon_geometry::{Padding, Window};
 use tenon_patterns::Site;
 
-use super::{transpose, transposed};
+use crate::transposes::{transpose, transposed};
 use crate::views::{self, rebuilt};
 
 const CONVOLUTIONS: [&str; 2] = ["Conv2D", "DepthwiseConv2dNative"];

@@ -75,12 +75,11 @@ impl Dead {
                 Some(taken) => dead.outputs.insert(id.output(1 - taken)),
                 None => continue,
             };
-            let follows_action = |source: &NodeId| match dead.nodes.contains(source) {
-                true => dead.after_action.contains(source),
-                false => dependencies.follows_action(*source),
+            let follows_action = |source| match dead.nodes.contains(&source) {
+                true => dead.after_action.contains(&source),
+                false => dependencies.follows_action(source),
             };
-            let inputs = node.inputs().iter().map(|input| &input.node);
-            if inputs.chain(node.controls()).any(follows_action) {
+            if node.producers().any(follows_action) {
                 dead.after_action.insert(id);
             }
         }

@@ -23,7 +23,7 @@ pub(super) fn merge(graph: &dyn Graph, found: &mut Loop) -> bool {
 }
 
 /// The type, start and step of a loop variable that counts.
-pub(super) fn course(
+pub(crate) fn course(
     graph: &dyn Graph,
     found: &Loop,
     index: usize,
@@ -37,7 +37,7 @@ pub(super) fn course(
     Some((start.dtype(), integer(start)?, integer(&step.attr("value").ok()?)?))
 }
 
-pub(super) fn integer(tensor: &Tensor) -> Option<i64> {
+pub(crate) fn integer(tensor: &Tensor) -> Option<i64> {
     (tensor.rank() == 0).then(|| tensor.to_i64s().ok()?.pop())?
 }
 

@@ -152,11 +152,9 @@ impl Hoister<'_> {
                 let list = pass_in(&mut body, list, DType::VARIANT).output(0);
                 let any_shape = body.add(Node::constant(Tensor::vector(&[-1, -1]))).output(0);
                 let read = &body.nodes()[copy.inputs()[0].node.index()];
-                copy = read.clone().with_name(node.name()).with_inputs([
-                    list,
-                    read.inputs()[1],
-                    any_shape,
-                ]);
+                let inputs = [list, read.inputs()[1], any_shape];
+                copy = read.clone().with_name(node.name()).with_inputs(inputs);
+                copy.attrs.set("Tshape", DType::I32);
             }
             moved.push(match self.computed(index).filter(|_| is_read[index]) {
                 Some(outside) => pass_in(&mut body, outside, DType::F32),

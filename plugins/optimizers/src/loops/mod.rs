@@ -1,40 +1,47 @@
 //! `loop_optimization`: moves work out of `While` loops, and drops TF1 branches that never run.
 
 mod branches;
-mod cell;
-mod counters;
+pub(crate) mod counters;
 mod hoisting;
-pub(crate) mod recurrence;
-mod step;
 
 use tenon_abi::{Function, FunctionRef, Graph, Node, NodeId, Output, Patch, Result};
 use tenon_patterns::{Dependencies, is_control_flow};
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     branches::drop_dead(graph)?;
+    edit_each(graph, |graph, _, id, mut found| {
+        let merged = counters::merge(graph, &mut found);
+        match hoisting::hoist(graph, &mut found).or_else(|| merged.then(|| graph.patch())) {
+            Some(patch) => found.write(graph, id, patch),
+            None => Ok(()),
+        }
+    })
+}
+
+/// Gives `edit` each loop that is sure to run.
+pub(crate) fn edit_each(
+    graph: &mut dyn Graph,
+    edit: fn(&mut dyn Graph, &Dependencies, NodeId, Loop) -> Result<()>,
+) -> Result<()> {
     let mut loops = graph.nodes();
-    loops.retain(|&id| is_while(&graph[id]));
+    loops.retain(|&id| matches!(graph[id].op(), "While" | "StatelessWhile"));
     if loops.is_empty() {
         return Ok(());
     }
     let dependencies = Dependencies::of(graph);
     for id in loops.into_iter().filter(|&id| !dependencies.is_conditional(id)) {
-        let Some(mut found) = Loop::read(graph, id) else { continue };
-        let merged = counters::merge(graph, &mut found);
-        let hoisted = hoisting::hoist(graph, &mut found);
-        if merged || hoisted.is_some() {
-            let patch = hoisted.unwrap_or_else(|| graph.patch());
-            found.write(graph, id, patch)?;
+        if let Some(found) = Loop::read(graph, id) {
+            edit(graph, &dependencies, id, found)?;
         }
     }
     Ok(())
 }
 
 /// A `While` node and its functions, as copies to edit.
-struct Loop {
-    node: Node,
-    cond: Function,
-    body: Function,
+pub(crate) struct Loop {
+    pub node: Node,
+    pub cond: Function,
+    pub body: Function,
 }
 
 impl Loop {
@@ -44,8 +51,7 @@ impl Loop {
         let function = |attr| {
             let function = graph.function(node.attr::<FunctionRef>(attr).ok()?.name()).ok()?;
             let is_plain = |(index, node): (usize, &Node)| {
-                let inputs = node.inputs().iter().map(|input| &input.node);
-                !is_control_flow(node) && inputs.chain(node.controls()).all(|id| id.index() < index)
+                !is_control_flow(node) && node.producers().all(|id| id.index() < index)
             };
             function.nodes().iter().enumerate().all(is_plain).then_some(function)
         };
@@ -62,7 +68,7 @@ impl Loop {
     }
 
     /// Each loop variable's index, and the value in the body that it has next.
-    fn updates(&self) -> impl Iterator<Item = (usize, Output)> {
+    pub fn updates(&self) -> impl Iterator<Item = (usize, Output)> {
         let results = self.body.nodes().iter().filter(|node| node.op() == "_Retval");
         results.filter_map(|result| {
             let value = past_identities(&self.body, *result.inputs().first()?);
@@ -71,16 +77,12 @@ impl Loop {
     }
 
     /// The body's node that computes a value.
-    fn at(&self, value: Output) -> &Node {
+    pub fn at(&self, value: Output) -> &Node {
         &self.body.nodes()[value.node.index()]
     }
 }
 
-fn is_while(node: &Node) -> bool {
-    matches!(node.op(), "While" | "StatelessWhile")
-}
-
-fn past_identities(function: &Function, mut value: Output) -> Output {
+pub(crate) fn past_identities(function: &Function, mut value: Output) -> Output {
     let at = |value: Output| &function.nodes()[value.node.index()];
     while let ("Identity", &[input]) = (at(value).op(), at(value).inputs()) {
         value = input;
@@ -89,7 +91,7 @@ fn past_identities(function: &Function, mut value: Output) -> Output {
 }
 
 /// The index of an `_Arg`.
-fn argument_index(node: &Node) -> Option<usize> {
+pub(crate) fn argument_index(node: &Node) -> Option<usize> {
     (node.op() == "_Arg").then(|| node.attr("index").ok())?
 }
 

@@ -4,7 +4,7 @@ use tenon_abi::{Node, Output, Tensor};
 use tenon_patterns::Site;
 
 use super::ATTENTION;
-use crate::layout::transpose;
+use crate::transposes::transpose;
 use crate::views::{expand_dims, squeeze};
 
 const BATCHED: [&str; 3] = ["BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"];

@@ -25,6 +25,7 @@ impl Program {
             ELEMENTWISE => {
                 let (ops, indices): (Vec<String>, Vec<i64>) =
                     (node.attr("ops").ok()?, node.attr("operands").ok()?);
+                (indices.len() == 2 * ops.len()).then_some(())?;
                 let values: Vec<Operand> =
                     inputs().chain((0..ops.len()).map(Operand::Step)).collect();
                 let operand = |&index: &i64| values.get(usize::try_from(index).ok()?).copied();
@@ -77,7 +78,7 @@ impl Program {
     }
 }
 
-pub(crate) fn is_elementwise(node: &Node) -> bool {
+pub(super) fn is_elementwise(node: &Node) -> bool {
     Program::of(node).is_some()
 }
 

@@ -3,7 +3,9 @@
 use tenon_abi::{Dim, Node, Output, Tensor};
 use tenon_patterns::Site;
 
-use super::{ACTIVATION, CONV, DENSE, DEPTHWISE, LAYER_NORM, look_alike, per_channel, with_number};
+use super::{
+    ACTIVATION, CONV, DENSE, DEPTHWISE, LAYER_NORM, is_tame, look_alike, per_channel, with_number,
+};
 use crate::views::{self, rebuilt};
 
 const BATCH_NORMS: [&str; 3] = ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"];
@@ -97,15 +99,12 @@ fn rescaled(node: Node, scales: &[f32]) -> Option<Node> {
     Some(node.with_attr("scales", scales))
 }
 
-/// A larger scale could overflow the weights, and a larger shift is there to round or to mask.
-const LARGEST_FOLDED: f64 = 1e6;
-
 /// A number that multiplies the input, as pixels are rescaled, can multiply the weights instead.
 fn input_scale(site: &Site) -> Option<Output> {
     let inputs = Some(site.node.inputs()).filter(|_| matches!(site.node.op(), DENSE | CONV))?;
     let (x, scale) = with_number(site, site.sole_producer(inputs[0], &["Mul"])?)?;
     let scales = vec![scale as f32; site.constant(inputs[2])?.len()];
-    (scales.first()?.is_normal() && scale.abs() < LARGEST_FOLDED).then_some(())?;
+    (scales.first()?.is_normal() && is_tame(&scales[..1])).then_some(())?;
     Some(site.add(rescaled(rebuilt(site.node, x), &scales)?))
 }
 
@@ -115,9 +114,7 @@ fn affine(site: &Site) -> Option<Output> {
     let (mut node, inputs) = (rebuilt(producer, producer.inputs()[0]), producer.inputs());
     let mut bias = site.constant(inputs[2])?.clone();
     let channels = bias.len();
-    let is_tame =
-        scale.iter().chain(&shift).all(|number| f64::from(*number).abs() < LARGEST_FOLDED);
-    if !is_tame || site.dims(x)?.last()?.size() != Some(channels) {
+    if !is_tame(&scale) || !is_tame(&shift) || site.dims(x)?.last()?.size() != Some(channels) {
         return None;
     }
     let scale: Vec<f32> = scale.into_iter().cycle().take(channels).collect();

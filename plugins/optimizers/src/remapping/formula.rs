@@ -8,7 +8,7 @@ use std::ops::{Add, Mul, Sub};
 use tenon_abi::Output;
 use tenon_patterns::Site;
 
-use super::{per_channel, with_number};
+use super::{is_tame, per_channel, with_number};
 
 /// Constants are often written with few digits, as in 0.7071 and 0.79788.
 const TOLERANCE: f64 = 1.5e-5;
@@ -238,7 +238,8 @@ impl Reader<'_, '_> {
             return Some(Formula::x());
         }
         if self.site.constant(value).is_some() {
-            let numbers = per_channel(self.site, value, self.x)?;
+            let numbers =
+                per_channel(self.site, value, self.x).filter(|numbers| is_tame(numbers))?;
             return Some(Coefficient(numbers.iter().map(|&number| number.into()).collect()).into());
         }
         self.steps += 1;
@@ -274,7 +275,7 @@ impl Reader<'_, '_> {
                 let dims =
                     self.site.dims(input).filter(|&dims| Some(dims) == self.site.dims(self.x))?;
                 let [axis] = self.site.integers(*node.inputs().get(1)?)?[..] else { return None };
-                let is_last = axis == -1 || axis + 1 == dims.len() as i64;
+                let is_last = axis == -1 || axis == dims.len() as i64 - 1;
                 let count = if op == "Sum" { dims.last()?.size()? } else { 1 };
                 (is_last && node.attr("keep_dims").ok()?)
                     .then(|| a.call(Function::Mean) * count as f64)?

@@ -10,6 +10,9 @@ use super::formula::{Coefficient, Factor, Formula, Function, MAX_STEPS, operands
 use super::{ACTIVATION, LAYER_NORM, filled};
 use crate::views;
 
+/// A fused layer norm has a constant for each channel, and a graph can declare any number of those.
+const MAX_CHANNELS: usize = 1 << 20;
+
 static ACTIVATIONS: LazyLock<[(&str, Formula); 7]> = LazyLock::new(|| {
     let x = Formula::x;
     let cubic = (x() + x().square() * x() * 0.044715) * FRAC_2_PI.sqrt();
@@ -132,7 +135,7 @@ fn layer_norm(site: &Site, x: Output, formula: &Formula) -> Option<Output> {
     let scale = formula.coefficient(&[Factor::X, inverse.clone()])?;
     let offset = formula.coefficient(&[]).cloned().unwrap_or(Coefficient(vec![0.0]));
     (centred() * inverse.clone() * scale.clone() + offset.clone() == *formula).then_some(())?;
-    let channels = site.dims(x)?.last()?.size()?;
+    let channels = site.dims(x)?.last()?.size().filter(|&count| count <= MAX_CHANNELS)?;
     let [scale, offset] = [scale, &offset].map(|coefficient| {
         let numbers: Vec<f32> =
             (0..channels).map(|channel| coefficient.at(channel) as f32).collect();
@@ -158,7 +161,7 @@ pub(super) fn batch_norm_of_rows(site: &Site) -> Option<Output> {
         && site.dims(x)?.last() == Some(&width)
         && site.dims(x) == site.dims(site.value)
         && [filling(inputs[1]), filling(inputs[2])] == [Some(1.0), Some(0.0)];
-    let channels = width.size().filter(|_| fits)?;
+    let channels = width.size().filter(|&count| fits && count <= MAX_CHANNELS)?;
     let node =
         Node::new(LAYER_NORM, &[x, filled(site, 1.0, channels)?, filled(site, 0.0, channels)?]);
     site.add_if_supported(node.with_attr("epsilon", norm.attr::<f32>("epsilon").ok()?))

@@ -6,13 +6,13 @@ mod epilogue;
 mod formula;
 mod layers;
 mod products;
+mod recurrence;
 mod rows;
 
 use tenon_abi::{DType, Dim, Graph, Node, Output, Result, Tensor};
 use tenon_patterns::Site;
 
-pub(crate) use self::elementwise::is_elementwise;
-use crate::{Rule, arithmetic, duplicates, layout, loops, views};
+use crate::{Rule, arithmetic, duplicates, transposes, views};
 
 const DENSE: &str = "_TenonDense";
 const CONV: &str = "_TenonConv2D";
@@ -24,7 +24,7 @@ const ELEMENTWISE: &str = "_TenonElementwise";
 
 pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
     // Whole layers come first, since a smaller fusion could take a piece of one.
-    loops::recurrence::fuse(graph)?;
+    recurrence::fuse(graph)?;
     sweep(
         graph,
         &[arithmetic::restacked, layers::recognize, layers::batch_norm_of_rows, attention::fuse],
@@ -39,7 +39,7 @@ pub(crate) fn run(graph: &mut dyn Graph) -> Result<()> {
 fn sweep(graph: &mut dyn Graph, rules: &[Rule]) -> Result<()> {
     crate::rewrite_and_fold(graph, &|site| {
         let fusing = if site.dtype(site.value) == DType::F32 { rules } else { &[] };
-        let tidied = layout::compose(site).or_else(|| views::merge(site));
+        let tidied = transposes::compose(site).or_else(|| views::merge(site));
         tidied.or_else(|| fusing.iter().find_map(|rule| rule(site)))
     })
 }
@@ -60,6 +60,12 @@ fn per_channel<'a>(site: &Site<'a>, constant: Output, x: Output) -> Option<&'a [
     let is_row = tensor.shape().last().is_none_or(|&last| last == tensor.len());
     let fits = is_row && !tensor.is_empty() && arithmetic::fits_within(site, constant, x);
     tensor.as_slice().ok().filter(|_| fits)
+}
+
+/// Whether constants may be folded into others. A larger scale could overflow, and a larger shift is
+/// there to mask, or to round as in `x + 1.5 * 2^23 - 1.5 * 2^23`.
+fn is_tame(numbers: &[f32]) -> bool {
+    numbers.iter().all(|number| number.abs() < 1e6)
 }
 
 /// The tensor and the number that are a commutative node's inputs.

@@ -4,7 +4,7 @@ use tenon_abi::{Dim, Node, Output};
 use tenon_patterns::Site;
 
 use super::{CONV, DENSE, DEPTHWISE, filled};
-use crate::layout::{PRODUCTS, transpose_flags};
+use crate::transposes::{PRODUCTS, transpose_flags};
 use crate::views::{self, rebuilt};
 
 const WINDOW: [&str; 4] = ["strides", "dilations", "padding", "explicit_paddings"];
@@ -21,8 +21,7 @@ fn dense(site: &Site) -> Option<Output> {
     let (batch, &[rows, columns]) = weights.shape().split_last_chunk()?;
     let rank = site.rank(x)?;
     let ranks_fit = match site.node.op() {
-        "MatMul" => rank == 2 && batch.is_empty(),
-        "BatchMatMul" => rank == 2 && batch.is_empty(),
+        "MatMul" | "BatchMatMul" => rank == 2 && batch.is_empty(),
         _ => rank >= weights.rank() && batch.iter().all(|&size| size == 1),
     };
     let types_fit = [site.dtype(x), weights.dtype()] == [site.dtype(site.value); 2];
@@ -93,7 +92,7 @@ pub(super) fn expand_depthwise(site: &Site) -> Option<Output> {
     let weights = site.constant(expansion)?;
     let activation: String = conv.attr("activation").ok()?;
     let fits = matches!(weights.shape(), &[1, 1, narrow, wide] if narrow < wide)
-        && site.constant(filter)?.shape()[3] == 1
+        && matches!(site.constant(filter)?.shape(), [_, _, _, 1])
         && conv.attr::<Vec<i64>>("strides").ok()? == [1; 4]
         && conv.attr::<Vec<i64>>("explicit_paddings").ok()?.iter().all(|&amount| amount == 0)
         && activation != "LeakyRelu";

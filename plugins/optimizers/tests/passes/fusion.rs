@@ -1,6 +1,6 @@
 //! The `remapping` pass: every spelling of a layer becomes its fused op, and nothing else does.
 
-use crate::harness::check;
+use crate::harness::{RUNTIME, Trial, check, summary};
 
 const UNIT: &str = "strides=[1, 1, 1, 1], padding='SAME'";
 
@@ -121,6 +121,7 @@ fn activations() {
             ("return Minimum(Relu(x), 6.0)", "Dense+Relu6"),
             ("return Maximum(Minimum(x, 6.0), 0.0)", "Dense+Relu6"),
             ("return Maximum(0.0, x)", "Dense+Relu"),
+            ("return Maximum(Sub(AddV2(x, 12582912.0), 12582912.0), 0.0)", "Dense Elementwise"),
             ("return Maximum(Mul(0.1, x), x)", "Dense+LeakyRelu"),
             ("return Maximum(Mul(1.5, x), x)", "Dense Elementwise"),
             ("return Mul(x, Sigmoid(Mul(1.702, x)))", "Dense Elementwise"),
@@ -147,6 +148,15 @@ fn layer_norms() {
             "LayerNorm",
         ),
     ]);
+}
+
+#[test]
+fn a_layer_norm_too_wide_for_its_constants_is_left_alone() {
+    let text =
+        "x = BroadcastTo(arg[1, 1], [1, 2000000000]); d = Sub(x, Mean(x, -1, keep_dims=true));
+        return Mul(d, Rsqrt(AddV2(Mean(Square(d), -1, keep_dims=true), 0.01)))";
+    let ops = summary(&Trial::new(&RUNTIME, text, "").optimized().unwrap());
+    assert!(!ops.contains("LayerNorm"), "{ops}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The passes before placement.
 
+use tenon_abi::Tensor;
+
 use crate::harness::{RUNTIME, Trial, check};
 
 const STANDARD: &str = "-remapping";
@@ -61,6 +63,45 @@ fn shapes() {
             ),
         ],
     );
+}
+
+#[test]
+fn integers_that_wrap_around_are_not_taken_for_sizes() {
+    let narrow = "p = Pack(AddV2(int[], 70000), 1);";
+    let wide =
+        "p = Square(Cast(AddV2(int[], 70000), DstT=int64)); p = Pack(p, Cast(1, DstT=int64));";
+    let cases = [
+        (format!("{narrow} return FloorDiv(Mul(p, 65536), 65536)"), Tensor::vector(&[4464, 1])),
+        (
+            format!("{wide} return Cast(Cast(p, DstT=int32), DstT=int64)"),
+            Tensor::vector(&[605_032_704_i64, 1]),
+        ),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(Trial::new(&RUNTIME, &text, "").run().unwrap()[0], expected, "{text}");
+    }
+}
+
+#[test]
+fn shape_inference_does_not_answer_for_an_op_that_fails() {
+    check(
+        STANDARD,
+        &[
+            ("return Range(5, 4, 2)", "! Range"),
+            ("return Shape(MatrixDiagPartV2(arg[2, 2], 5, 0.0))", "! MatrixDiagPartV2 Shape"),
+            (
+                "i = AddV2(int[1], 5); return StridedSlice(arg[1, 3], i, i, [1], shrink_axis_mask=1)",
+                "! AddV2 StridedSlice",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_rank_that_keeps_doubling_is_refused_at_the_limit() {
+    let text = format!("x = arg[1]; {} return x", "x = Diag(x);".repeat(60));
+    let error = Trial::new(&RUNTIME, &text, "").run().unwrap_err();
+    assert!(error.message().contains("over the limit of 254"), "{error}");
 }
 
 #[test]
