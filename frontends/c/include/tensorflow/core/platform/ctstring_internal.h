@@ -1,0 +1,2 @@
+// Some clients include the string functions by this name.
+#include "tensorflow/core/platform/ctstring.h"
