@@ -1,0 +1,4 @@
+//! See `src/kernels.rs`.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(init: tenon_fuzz::start(), |data: &[u8]| tenon_fuzz::kernels(data));
