@@ -1,36 +1,14 @@
 //! What a whole run asks of the driver, as the plugin logs it.
 
 use std::cell::RefCell;
-use std::fmt::Debug;
 
 use tenon_abi::{Function, Result, Tensor};
-use tracing::field::Field;
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Metadata, Subscriber};
+use tenon_runtime::log;
+use tracing::Level;
 
 use crate::{Graph, assert_close, compile, noise, op, runtime_with, windowed};
 
 thread_local!(static LAST_MESSAGE: RefCell<String> = RefCell::default());
-
-struct Log;
-
-impl Subscriber for Log {
-    fn event(&self, event: &Event) {
-        event.record(&mut |_: &Field, message: &dyn Debug| {
-            LAST_MESSAGE.set(format!("{message:?}"));
-        });
-    }
-    fn enabled(&self, _: &Metadata) -> bool {
-        true
-    }
-    fn new_span(&self, _: &Attributes) -> Id {
-        Id::from_u64(1)
-    }
-    fn record(&self, _: &Id, _: &Record) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
-}
 
 /// Takes images and ids, and gives features and then the probabilities that follow from them.
 fn network(inputs: &[Tensor]) -> Function {
@@ -52,8 +30,7 @@ fn network(inputs: &[Tensor]) -> Function {
 fn a_steady_run_uploads_each_input_and_downloads_each_output_once() -> Result<()> {
     // A runtime of its own, since the counts are the device's.
     let runtime = runtime_with(&[]);
-    // With one for this thread alone, another test could get the message disabled for good.
-    tracing::subscriber::set_global_default(Log).expect("no other test listens");
+    log::show(Level::TRACE, |_, message| LAST_MESSAGE.set(message.into()));
     let inputs = [noise(&[2, 6, 6, 4]), Tensor::vector(&[19, 3])];
     let gpu = compile(&runtime, "gpu:0", network(&inputs))?;
     gpu.run(&inputs)?;

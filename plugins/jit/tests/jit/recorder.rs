@@ -7,9 +7,8 @@ use tenon_abi::{
     Call, Compiler, Context, Device, Function, Header, Kernel, Node, Object, Registrar, Result,
     Tensor, TensorInfo, ensure,
 };
-use tenon_runtime::Runtime;
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tenon_runtime::{Runtime, log};
+use tracing::Level;
 
 thread_local! {
     static COMPILED: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
@@ -28,7 +27,7 @@ pub fn warnings() -> Vec<String> {
 
 pub fn without_compiler() -> Runtime {
     // Only the first test to get here succeeds, for all of them.
-    let _ = tracing::subscriber::set_global_default(Warnings);
+    log::show(Level::WARN, |_, message| WARNINGS.with_borrow_mut(|all| all.push(message.into())));
     Runtime::builder().threads(1).build().unwrap()
 }
 
@@ -107,27 +106,4 @@ impl Compiler for Recorder {
             Ok(())
         }))
     }
-}
-
-struct Warnings;
-
-impl Subscriber for Warnings {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        *metadata.level() <= Level::WARN
-    }
-
-    fn event(&self, event: &Event) {
-        event.record(&mut |_: &tracing::field::Field, value: &dyn std::fmt::Debug| {
-            WARNINGS.with_borrow_mut(|all| all.push(format!("{value:?}")));
-        });
-    }
-
-    fn new_span(&self, _: &Attributes) -> Id {
-        Id::from_u64(1)
-    }
-
-    fn record(&self, _: &Id, _: &Record) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
 }
